@@ -1,0 +1,1 @@
+"""The supervisor and the actors that it runs."""

@@ -1,0 +1,1 @@
+"""Commands, the wiring of a node, and the embedded servers."""

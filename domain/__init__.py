@@ -1,0 +1,1 @@
+"""Models, wire messages, schedules and policies: pure rules with no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""The job service and its HTTP and NATS adapters."""

@@ -1,0 +1,1 @@
+"""Tickwheel, a distributed job scheduler."""
