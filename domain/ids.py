@@ -1,0 +1,74 @@
+"""How jobs, fires and traces are named."""
+
+import hashlib
+import os
+import random
+import zlib
+from datetime import UTC, datetime, timedelta
+
+BUCKETS = 256
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class JobIds:
+    """Makes UUIDv7 ids that grow strictly, so the order of ids is the order of creation."""
+
+    def __init__(self) -> None:
+        self._last = 0
+
+    def take(self, now: datetime, count: int) -> tuple[datetime, list[str]]:
+        """New ids, and the creation time that they carry."""
+        # The 12 bits below the millisecond count; a batch never spills into the next millisecond.
+        first = max(((now - _EPOCH) // _MILLISECOND) << 12, self._last + 1)
+        if (first + count) >> 12 != first >> 12:
+            first = ((first >> 12) + 1) << 12
+        self._last = first + count
+        stamp = f"{first >> 12:012x}"
+        start = f"{stamp[:8]}-{stamp[8:]}-7"
+        noise = os.urandom(8 * count).hex()
+        ids = [
+            f"{start}{(first + n) & 0xFFF:03x}-8{noise[16 * n : 16 * n + 3]}"
+            f"-{noise[16 * n + 4 : 16 * n + 16]}"
+            for n in range(count)
+        ]
+        return _EPOCH + (first >> 12) * _MILLISECOND, ids
+
+
+def first_job_id_at(time: datetime) -> str:
+    """A bound: every job created at `time` or later has at least this id."""
+    milliseconds = max(0, -((_EPOCH - time) // _MILLISECOND))
+    return _dashed(f"{milliseconds:012x}".ljust(32, "0"))
+
+
+def bucket_of(job_id: str) -> int:
+    return zlib.crc32(job_id.encode()) % BUCKETS
+
+
+def fire_id_of(job_id: str, scheduled_for: datetime) -> str:
+    """A UUIDv8. Receivers deduplicate by it, so this derivation can never change."""
+    microseconds = (scheduled_for - _EPOCH) // _MICROSECOND
+    digest = hashlib.sha256(f"{job_id}:{microseconds}".encode()).hexdigest()
+    return _dashed(f"{digest[:12]}8{digest[13:16]}8{digest[17:32]}")
+
+
+def trace_id_of(fire_id: str) -> str:
+    """Hashed again, because a UUID's fixed bits would bias samplers that read the trace id."""
+    return hashlib.sha256(fire_id.encode()).hexdigest()[:32]
+
+
+def trigger_time(now: datetime) -> datetime:
+    """Occurrences are whole milliseconds, so an odd microsecond never shares their fire id."""
+    return now.replace(microsecond=now.microsecond | 1)
+
+
+def process_id(host: str) -> str:
+    """Names a node or a worker. It differs for each start, even on one host with one pid."""
+    plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in host.split(".")[0])
+    return f"{plain[:40]}-{os.getpid()}-{random.SystemRandom().getrandbits(24):06x}"
+
+
+def _dashed(digits: str) -> str:
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"

@@ -1,0 +1,229 @@
+"""What the API answers. One set of models serves HTTP, NATS, the clients and OpenAPI."""
+
+from datetime import datetime
+from typing import Annotated, Generic, Literal, TypeVar
+
+from msgspec import Meta, Raw, Struct
+
+from tickwheel.domain.schedule import Schedule
+
+T = TypeVar("T")
+
+WEBHOOK = "webhook"
+MASK = "********"
+
+JobStatus = Literal["SCHEDULED", "CLAIMED", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED"]
+RunStatus = Literal["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED"]
+Overlap = Literal["allow", "skip", "queue"]
+CatchUp = Literal["latest", "all", "none"]
+WaitingFor = Literal["worker", "capacity", "limit", "previousRun", "retry"]
+AlertKind = Literal["failed", "recovered", "late", "skipped"]
+Action = Literal[
+    "created", "edited", "paused", "resumed", "triggered", "backfilled", "replayed", "cancelled"
+]
+
+
+class Model(Struct, rename="camel", kw_only=True):
+    """Gives every answer its camelCase field names."""
+
+
+class Backoff(Model):
+    """Retry n waits `initial * factor ** (n - 1)`, at most `max`, give or take 20%."""
+
+    initial: str
+    factor: float
+    max: str
+
+
+class Run(Model):
+    """One attempt at a fire, or the reason why none was made."""
+
+    run_id: str
+    fire_id: str
+    job_id: str
+    type: str
+    status: RunStatus
+    attempt: int
+    scheduled_for: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    worker_id: str | None
+    fence_token: int | None
+    result: Raw
+    result_truncated: Annotated[bool, Meta(description="`result` is the start of its JSON text")]
+    error: str | None
+    error_code: str | None
+    count: Annotated[int, Meta(description="How many occurrences this row stands for")]
+    trace_id: str
+
+
+class Job(Model):
+    """A task, its payload and a schedule."""
+
+    job_id: str
+    name: str | None
+    type: str
+    target: str | None
+    method: str | None
+    headers: Annotated[dict[str, str], Meta(description="Values read back as `********`")]
+    payload: Raw
+    schedule: Schedule
+    labels: dict[str, str]
+    max_retries: int
+    backoff: Backoff
+    timeout: str
+    overlap: Overlap
+    catch_up: CatchUp
+    deadline: str | None
+    limit_name: str | None
+    paused: bool
+    status: JobStatus
+    next_run_at: datetime | None
+    attempts: Annotated[int, Meta(description="Attempts made at the latest fire that started")]
+    last_run: Run | None
+    last_failure: Run | None
+    waiting_for: Annotated[WaitingFor | None, Meta(description="Why a due fire has not started")]
+    version: int
+    created_at: datetime
+    updated_at: datetime
+    warnings: Annotated[list[str], Meta(description="Likely mistakes, in the answer to a write")]
+
+
+class Page(Model, Generic[T]):
+    """Part of a list. Pass `nextCursor` as `cursor` for the rest."""
+
+    items: list[T]
+    next_cursor: str | None
+
+
+class Batch(Model):
+    """The jobs of a batch, in the order given."""
+
+    items: list[Job]
+
+
+class Event(Model):
+    """Something that was done to a job."""
+
+    event_id: int
+    action: Action
+    by: Annotated[str, Meta(description="The id of the API key")]
+    at: datetime
+    detail: str | None
+
+
+class Cancelled(Model):
+    count: int
+
+
+class Triggered(Model):
+    job_id: str
+    fire_id: str
+    scheduled_for: datetime
+
+
+class Backfilled(Model):
+    count: Annotated[int, Meta(description="Occurrences that will run")]
+    already_succeeded: int
+    already_waiting: Annotated[int, Meta(description="Occurrences that are waiting or running")]
+    occurrences: Annotated[list[datetime], Meta(description="The first 1,000 that will run")]
+    dry_run: bool
+
+
+class DeadLetter(Model):
+    """A fire that failed for good."""
+
+    fire_id: str
+    job_id: str
+    job_name: str | None
+    type: str
+    scheduled_for: datetime
+    failed_at: datetime
+    attempts: int
+    error: str | None
+    error_code: str | None
+
+
+class Replayed(Model):
+    count: int
+    dry_run: bool
+
+
+class Preview(Model):
+    next: list[datetime]
+
+
+class Limit(Model):
+    """A cap that jobs share across the cluster."""
+
+    name: str
+    concurrency: int | None
+    rate: int | None
+    per: str | None
+    running: int
+
+
+class Alert(Model):
+    name: str
+    target: str
+    on: list[AlertKind]
+    labels: dict[str, str]
+    late_after: str
+    cooldown: str
+
+
+class WorkerInfo(Model):
+    worker_id: str
+    concurrency: int
+    started_at: datetime
+
+
+class TaskInfo(Model):
+    """A task, with its live workers and this tenant's fires."""
+
+    name: str
+    workers: list[WorkerInfo]
+    backlog: Annotated[int, Meta(description="Fires that are due and have not started")]
+    running: int
+    oldest_due_at: datetime | None
+
+
+class Lateness(Model):
+    """Seconds from due time to the start of first attempts, estimated from a histogram."""
+
+    p50: float | None
+    p99: float | None
+
+
+class StatsPoint(Model):
+    at: datetime
+    started: int
+    succeeded: int
+    failed: Annotated[int, Meta(description="Attempts that failed or timed out")]
+    skipped: int
+    backlog: Annotated[int, Meta(description="The largest backlog sampled in this step")]
+    lateness: Lateness
+
+
+class NodeInfo(Model):
+    node_id: str
+    roles: list[str]
+    buckets: int
+    started_at: datetime
+
+
+class Stats(Model):
+    """A tenant's figures over the last `window`."""
+
+    window: str
+    step: str
+    started: int
+    succeeded: int
+    failed: int
+    skipped: int
+    rate: Annotated[float, Meta(description="Attempts started per second")]
+    lateness: Lateness
+    backlog: int
+    running: int
+    series: list[StatsPoint]
+    nodes: list[NodeInfo]

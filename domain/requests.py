@@ -1,0 +1,138 @@
+"""What the API is asked. A field that is UNSET was not given."""
+
+from typing import Annotated
+
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+
+from tickwheel.domain.durations import Duration
+from tickwheel.domain.models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus
+from tickwheel.domain.schedule import Schedule
+
+MAX_BATCH = 1000
+
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+Time = Annotated[str, Meta(description="RFC 3339", examples=["2027-03-01T09:00:00Z"])]
+Labels = Annotated[list[str], Meta(description="`key:value`; all must match", max_length=16)]
+
+
+class Request(Struct, rename="camel", kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Gives every request its camelCase field names, and refuses unknown ones."""
+
+
+class BackoffRequest(Request):
+    initial: Duration = "5s"
+    factor: Annotated[float, Meta(ge=1, le=100)] = 3.0
+    max: Duration = "1h"
+
+
+class JobRequest(Request):
+    """A job to create or replace, or the fields of one to edit."""
+
+    type: str | UnsetType = UNSET
+    target: str | UnsetType | None = UNSET
+    method: str | UnsetType | None = UNSET
+    headers: dict[str, str] | UnsetType | None = UNSET
+    # Empty means not given: JSON text is never empty.
+    payload: Raw = Raw()
+    schedule: Schedule | UnsetType | None = UNSET
+    name: str | UnsetType | None = UNSET
+    labels: dict[str, str] | UnsetType | None = UNSET
+    max_retries: Annotated[int, Meta(ge=0, le=10_000)] | UnsetType = UNSET
+    backoff: BackoffRequest | UnsetType = UNSET
+    timeout: Duration | UnsetType = UNSET
+    overlap: Overlap | UnsetType = UNSET
+    catch_up: CatchUp | UnsetType = UNSET
+    deadline: Duration | UnsetType | None = UNSET
+    limit_name: str | UnsetType | None = UNSET
+    paused: bool | UnsetType = UNSET
+
+
+class BatchRequest(Request):
+    jobs: Annotated[list[JobRequest], Meta(max_length=MAX_BATCH)]
+
+
+class PageQuery(Request):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    cursor: str | None = None
+
+
+class JobQuery(PageQuery):
+    """The times bound `createdAt`: start included, end excluded."""
+
+    status: JobStatus | None = None
+    start_time: Time | None = None
+    end_time: Time | None = None
+    type: str | None = None
+    label: Labels = []
+    last_run_status: RunStatus | None = None
+    name_prefix: Annotated[str, Meta(description="Lists by name instead of by age")] | None = None
+
+
+class RunQuery(PageQuery):
+    """The times bound `finishedAt`: start included, end excluded."""
+
+    status: RunStatus | None = None
+    start_time: Time | None = None
+    end_time: Time | None = None
+    type: str | None = None
+    label: Labels = []
+    error_code: str | None = None
+
+
+class DeadLetterFilter(Request):
+    """The times bound `failedAt`: start included, end excluded."""
+
+    job_id: str | None = None
+    start_time: Time | None = None
+    end_time: Time | None = None
+    type: str | None = None
+    label: Labels = []
+    error_code: str | None = None
+
+
+class DeadLetterQuery(DeadLetterFilter):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    cursor: str | None = None
+
+
+class StatsQuery(Request):
+    window: Annotated[Duration, Meta(description="How far to look back, from 1m to 1d")] = "1h"
+
+
+class BackfillRequest(Request):
+    start_time: Time
+    end_time: Time
+    force: bool = False
+    dry_run: bool = False
+
+
+class ReplayRequest(Request):
+    """Give one of `fireIds`, `filter` and `all`."""
+
+    fire_ids: Annotated[list[str], Meta(max_length=50_000)] | None = None
+    filter: DeadLetterFilter | None = None
+    all: bool = False
+    rate: Annotated[float, Meta(ge=0.001, le=1e6, description="Fires a second")] = 100.0
+    dry_run: bool = False
+
+
+class PreviewRequest(Request):
+    schedule: Schedule
+    after: Time | None = None
+    count: Annotated[int, Meta(ge=1, le=1000)] = 5
+
+
+class LimitRequest(Request):
+    """At most `concurrency` attempts at once, and at most `rate` starts in any `per` (1s)."""
+
+    concurrency: Count | None = None
+    rate: Count | None = None
+    per: Duration | None = None
+
+
+class AlertRequest(Request):
+    target: str
+    on: Annotated[list[AlertKind], Meta(min_length=1)] | None = None
+    labels: dict[str, str] = {}
+    late_after: Duration = "1m"
+    cooldown: Duration = "5m"

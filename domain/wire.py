@@ -1,0 +1,109 @@
+"""The messages between nodes and executors, as JSON.
+
+Released workers must keep working with later nodes. So fields are only ever added, at the end
+and with a default, and readers ignore what they do not know.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+VERSION = 1
+
+MAX_RESULT_BYTES = 16 * 1024
+MAX_ERROR_CHARS = 8 * 1024
+# NATS closes a connection that sends more than 1 MiB at once.
+MAX_MESSAGE_BYTES = 512 * 1024
+
+
+class Webhook(Struct, array_like=True, gc=False):
+    target: str
+    method: str
+    headers: dict[str, str] | None
+
+
+class Fire(Struct, array_like=True, gc=False):
+    """A claimed fire, with all that an executor needs to run it."""
+
+    job_id: str
+    scheduled_for: datetime
+    fence: int
+    attempt: int
+    losses: int  # earlier attempts whose executor died
+    tenant: str
+    timeout: float
+    payload: Raw
+    due_at: datetime
+    webhook: Webhook | None = None
+    created_by: str | None = None  # the `traceparent` of the request that created the job
+
+
+class Fires(Struct):
+    """The body of a message on a task's queue."""
+
+    version: int
+    fires: list[Fire]
+
+
+# A claimed fire: job id, scheduled time and fence.
+Claim = tuple[str, datetime, int]
+
+
+class Outcome(Struct, array_like=True, frozen=True, gc=False):
+    """How an attempt ended."""
+
+    status: Literal["SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED"]
+    result: str | None = None  # JSON text
+    error: str | None = None
+    error_code: str | None = None
+    retry: bool = True  # false fails the fire for good
+    retry_after: float | None = None  # seconds, in place of the backoff
+    retry_no_sooner: float | None = None  # seconds, if the backoff is shorter
+    lost: bool = False  # the executor went away; this does not use up a retry
+
+
+class Start(Struct):
+    """Asks to start fires. Asking again with the same `token` gives the same grants."""
+
+    worker_id: str
+    token: int
+    lease: float
+    claims: list[Claim]
+
+
+class Renew(Struct):
+    claims: list[Claim]
+
+
+class Finish(Struct):
+    runs: list[tuple[str, datetime, int, Outcome]]
+
+
+class Release(Struct):
+    """Hands back fires that did not run: claimed ones, and those granted under `token`."""
+
+    claims: list[Claim]
+    token: int | None = None
+    delay: float = 0.0
+
+
+class Verdicts(Struct, omit_defaults=True):
+    """The ledger's answer, by fence. Whatever is not named was granted or recorded."""
+
+    now: datetime
+    refused: list[int] = []  # the fence is not current: forget the fire
+    again: list[int] = []  # its row was busy: ask again
+    stop: list[int] = []  # start: release it unrun. renew: abort it
+
+
+class Hello(Struct):
+    """An executor's heartbeat. No tasks means goodbye."""
+
+    worker_id: str
+    tasks: list[str]
+    concurrency: int
+
+
+class Welcome(Struct):
+    node_id: str
