@@ -28,7 +28,7 @@ class BackoffRequest(Request):
 class JobRequest(Request):
     """A job to create or replace, or the fields of one to edit."""
 
-    type: str | UnsetType = UNSET
+    type: str | UnsetType | None = UNSET
     target: str | UnsetType | None = UNSET
     method: str | UnsetType | None = UNSET
     headers: dict[str, str] | UnsetType | None = UNSET
@@ -37,11 +37,11 @@ class JobRequest(Request):
     schedule: Schedule | UnsetType | None = UNSET
     name: str | UnsetType | None = UNSET
     labels: dict[str, str] | UnsetType | None = UNSET
-    max_retries: Annotated[int, Meta(ge=0, le=10_000)] | UnsetType = UNSET
-    backoff: BackoffRequest | UnsetType = UNSET
-    timeout: Duration | UnsetType = UNSET
-    overlap: Overlap | UnsetType = UNSET
-    catch_up: CatchUp | UnsetType = UNSET
+    max_retries: Annotated[int, Meta(ge=0, le=10_000)] | UnsetType | None = UNSET
+    backoff: BackoffRequest | UnsetType | None = UNSET
+    timeout: Duration | UnsetType | None = UNSET
+    overlap: Overlap | UnsetType | None = UNSET
+    catch_up: CatchUp | UnsetType | None = UNSET
     deadline: Duration | UnsetType | None = UNSET
     limit_name: str | UnsetType | None = UNSET
     paused: bool | UnsetType = UNSET
