@@ -1,0 +1,78 @@
+"""Logs on stderr, as text for people or as JSON lines. Fields given as `extra` are shown.
+
+Messages carry users' text. In both formats, only a record can start a line, and no control
+character reaches the terminal.
+"""
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+
+from tickwheel.config.settings import Settings
+
+# `color_message` is uvicorn's copy of a message, with terminal escapes.
+_NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_NEEDS_NO_QUOTES = re.compile(r'[^\s"=]+')
+_CONTINUATION = "\n    | "
+
+
+def configure_logging(settings: Settings) -> None:
+    """Replaces the root logger's handlers."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonFormatter() if settings.log_format == "json" else _TextFormatter())
+    logging.basicConfig(level=settings.log_level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)
+
+
+class _TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        headline, *rest = record.getMessage().rstrip("\n").split("\n")
+        source = "" if record.name.partition(".")[0] == "tickwheel" else f"{record.name}: "
+        fields = "".join(f" {name}={_word(value)}" for name, value in _extra(record).items())
+        lines = [f"{_time(record)} {record.levelname:<7} {source}{headline}{fields}", *rest]
+        if record.exc_info:
+            lines += self.formatException(record.exc_info).split("\n")
+        if record.stack_info:
+            lines += record.stack_info.split("\n")
+        return _CONTINUATION.join(map(_printable, lines))
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": _time(record),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        if record.stack_info:
+            line["stack"] = record.stack_info
+        for name, value in _extra(record).items():
+            line.setdefault(name, value)
+        try:
+            return json.dumps(line, default=str, allow_nan=False)
+        except (TypeError, ValueError):
+            return json.dumps({name: str(value) for name, value in line.items()})
+
+
+def _time(record: logging.LogRecord) -> str:
+    time = datetime.fromtimestamp(record.created, UTC)
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _extra(record: logging.LogRecord) -> dict[str, object]:
+    return {name: value for name, value in vars(record).items() if name not in _NOT_EXTRA}
+
+
+def _word(value: object) -> str:
+    text = str(value)
+    return text if _NEEDS_NO_QUOTES.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def _printable(line: str) -> str:
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -1,0 +1,78 @@
+"""Tracing, set up from the standard `OTEL_*` variables.
+
+Without an exporter nothing of OpenTelemetry is imported, and nothing here costs time.
+"""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tickwheel.config.spans import Spans
+
+log = logging.getLogger(__name__)
+
+_TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+_spans: "Spans | None" = None
+_users = 0
+
+
+@contextmanager
+def tracing(service_name: str) -> Iterator[None]:
+    """Exports spans until the block ends, then flushes. Blocks that overlap share one exporter."""
+    global _spans, _users
+    if _users == 0 and _exporter_is_set():
+        from tickwheel.config.spans import Spans
+
+        _spans = Spans(service_name)
+    _users += 1
+    try:
+        yield
+    finally:
+        _users -= 1
+        if _users == 0 and _spans is not None:
+            closing, _spans = _spans, None
+            closing.close()
+
+
+def active_spans() -> "Spans | None":
+    """What makes spans, or None while tracing is off."""
+    return _spans
+
+
+def request_span(name: str, incoming_traceparent: str | None) -> AbstractContextManager[str | None]:
+    """A span for an API request. Gives the `traceparent` to store with the jobs that it creates.
+
+    While tracing is off, that is the incoming one. A malformed one counts as none.
+    """
+    incoming = (incoming_traceparent or "").strip().lower()
+    parent = incoming if _TRACEPARENT.fullmatch(incoming) else None
+    return nullcontext(parent) if _spans is None else _spans.request(name, parent)
+
+
+def _exporter_is_set() -> bool:
+    exporters = _variable("TRACES_EXPORTER")
+    endpoint = _variable("EXPORTER_OTLP_TRACES_ENDPOINT", "EXPORTER_OTLP_ENDPOINT")
+    protocol = _variable("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL")
+    if _variable("SDK_DISABLED") == "true" or exporters == "none" or not (exporters or endpoint):
+        return False
+    if exporters and "otlp" not in map(str.strip, exporters.split(",")):
+        log.warning("Tracing is off: Tickwheel exports only OTLP. Set OTEL_TRACES_EXPORTER=otlp")
+        return False
+    if protocol not in ("", "http/protobuf"):
+        log.warning(
+            "Tracing is off: Tickwheel exports only over HTTP. Set "
+            "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf and use the collector's HTTP port (4318)"
+        )
+        return False
+    return True
+
+
+def _variable(*names: str) -> str:
+    """The first of these `OTEL_*` variables that is set."""
+    values = (os.environ.get(f"OTEL_{name}", "").strip().lower() for name in names)
+    return next(filter(None, values), "")
