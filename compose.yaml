@@ -17,8 +17,6 @@ x-tickwheel: &tickwheel
 x-environment: &environment
   TICKWHEEL_NATS_URL: nats://tickwheel:${NATS_PASSWORD:?put it in .env, as the top of compose.yaml shows}@nats:4222
   OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
-  # Jaeger takes traces only.
-  OTEL_METRICS_EXPORTER: none
 
 x-node: &node
   <<: *tickwheel
