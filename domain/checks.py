@@ -1,8 +1,10 @@
-"""Checks of single values: names, labels, and a webhook's target, method and headers."""
+"""Checks of single values: names, labels, payloads, and a webhook's target, method and headers."""
 
 import re
+from array import array
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import accumulate
 
 from yarl import URL
 
@@ -17,6 +19,8 @@ MAX_LABELS = 16
 MAX_LABEL_KEY = 63
 MAX_LABEL_VALUE = 255
 MAX_HEADER_BYTES = 16 * 1024
+MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_NESTING = 64
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_.:@-]")
@@ -31,6 +35,10 @@ _OWN_HEADER = re.compile(
     "tickwheel-.*|webhook-(id|timestamp|signature)|idempotency-key|traceparent"
     "|host|content-length|transfer-encoding|connection|keep-alive|upgrade|expect|te|trailer"
 )
+
+# Maps opening brackets to +1 and closing ones to -1, as signed bytes.
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[{]}"')
 
 
 def check_text(text: str, field: str, longest: int = MAX_TEXT) -> str:
@@ -86,6 +94,18 @@ def parse_labels(filters: list[str]) -> dict[str, str]:
     return check_labels(labels)
 
 
+def check_payload(payload: bytes) -> bytes:
+    """`payload` is valid JSON text."""
+    if (size := len(payload)) > MAX_PAYLOAD_BYTES:
+        raise TooLarge(
+            f"`payload` has {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,} (256 KiB):"
+            " store the data elsewhere and send a reference"
+        )
+    if size > 2 * MAX_NESTING and (depth := _nesting(payload)) > MAX_NESTING:
+        raise Invalid(f"`payload` nests {depth} levels deep: flatten it to {MAX_NESTING} or fewer")
+    return payload
+
+
 def check_target(url: str) -> tuple[str, str]:
     """The URL, and its host in lower-case ASCII, with the port if one was given."""
     return _target(check_text(url.strip(), "target", MAX_TARGET))
@@ -127,6 +147,12 @@ def check_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> dict
             raise TooLarge("`headers` exceed 16 KiB in all: move the data to `payload`")
         checked[name] = value
     return checked
+
+
+def _nesting(json: bytes) -> int:
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = unescaped.translate(_STEPS, _NOT_STRUCTURE).split(b'"')[::2]
+    return max(accumulate(array("b", b"".join(outside_strings))), default=0)
 
 
 def _word(text: str, field: str, longest: int, refused: re.Pattern[str], signs: str) -> str:

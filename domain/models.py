@@ -227,3 +227,17 @@ class Stats(Model):
     running: int
     series: list[StatsPoint]
     nodes: list[NodeInfo]
+
+
+class Health(Model):
+    alive: bool
+
+
+class ProblemDetails(Model):
+    """Why a request was refused (RFC 9457)."""
+
+    type: str
+    title: str
+    status: int
+    code: Annotated[str, Meta(description="Stable, for programs to act on")]
+    detail: Annotated[str, Meta(description="The cause and the mend, for people")]

@@ -19,7 +19,13 @@ class Request(Struct, rename="camel", kw_only=True, omit_defaults=True, forbid_u
     """Gives every request its camelCase field names, and refuses unknown ones."""
 
 
+class Nothing(Request):
+    """The query or body of a route that takes none."""
+
+
 class BackoffRequest(Request):
+    """Retry n waits `initial * factor ** (n - 1)`, at most `max`, give or take 20%."""
+
     initial: Duration = "5s"
     factor: Annotated[float, Meta(ge=1, le=100)] = 3.0
     max: Duration = "1h"
@@ -91,8 +97,18 @@ class DeadLetterFilter(Request):
 
 
 class DeadLetterQuery(DeadLetterFilter):
+    """The times bound `failedAt`: start included, end excluded."""
+
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50
     cursor: str | None = None
+
+
+class CancelQuery(Request):
+    abort: Annotated[bool, Meta(description="Also stop the attempts that are running")] = False
+
+
+class CancelByLabelQuery(CancelQuery, kw_only=True):
+    label: Annotated[Labels, Meta(min_length=1)]
 
 
 class StatsQuery(Request):

@@ -11,6 +11,7 @@ from tickwheel.domain.checks import (
     check_labels,
     check_method,
     check_name,
+    check_payload,
     check_target,
     check_task,
     check_text,
@@ -19,7 +20,7 @@ from tickwheel.domain.checks import (
 from tickwheel.domain.definition import Definition
 from tickwheel.domain.durations import Duration, format_duration, parse_duration
 from tickwheel.domain.models import WEBHOOK
-from tickwheel.domain.problems import Invalid, TooLarge
+from tickwheel.domain.problems import Invalid
 from tickwheel.domain.requests import BackoffRequest, JobRequest
 from tickwheel.domain.schedule import Schedule, normalise
 
@@ -32,8 +33,6 @@ __all__ = [
     "define",
     "parse_labels",
 ]
-
-MAX_PAYLOAD_BYTES = 256 * 1024
 
 
 def _backoff(backoff: BackoffRequest) -> dict[str, Any]:
@@ -86,13 +85,8 @@ def define(
     start = edited or defaults
     given = _webhook(request, start, base) if task == WEBHOOK else _no_webhook(request, task)
 
-    if size := len(request.payload):
-        if size > MAX_PAYLOAD_BYTES:
-            raise TooLarge(
-                f"`payload` has {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,} (256 KiB):"
-                " store the data elsewhere and send a reference"
-            )
-        given["payload"] = bytes(request.payload)
+    if len(request.payload):
+        given["payload"] = check_payload(bytes(request.payload))
     if (schedule := request.schedule) is not UNSET:
         given["schedule"] = defaults.schedule if schedule is None else normalise(schedule)
     if (name := request.name) is not UNSET:
