@@ -1,0 +1,112 @@
+"""What HTTP and NATS requests share: their headers, and how a result or a problem is answered."""
+
+import logging
+import re
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import msgspec
+from msgspec import Struct
+
+from tickwheel.config.telemetry import request_span
+from tickwheel.domain.callers import Answer, Call, Caller
+from tickwheel.domain.models import Job, ProblemDetails
+from tickwheel.domain.problems import Invalid, Problem, Unauthorized
+from tickwheel.gateway.routes import Asked, Route, Upserted
+from tickwheel.gateway.service import Service
+
+log = logging.getLogger(__name__)
+
+MAX_IDEMPOTENCY_KEY = 255
+
+_VERSION_TAG = re.compile(r'(?:W/)?"?([0-9]{1,9})"?')
+
+
+class Reply(Struct, gc=False):
+    status: int
+    value: object
+    headers: dict[str, str]
+
+
+async def authenticate(service: Service, headers: Mapping[str, str]) -> Caller:
+    """Here and below, the names in `headers` are in lower case."""
+    match headers.get("authorization", "").split():
+        case [scheme, key] if scheme.lower() == "bearer":
+            return await service.authenticate(key)
+        case [key] if key.lower() != "bearer":
+            return await service.authenticate(key)
+    raise Unauthorized("no API key was given: send the header `Authorization: Bearer <key>`")
+
+
+async def perform(
+    service: Service,
+    route: Route,
+    caller: Caller,
+    headers: Mapping[str, str],
+    ref: str,
+    query: Struct,
+    body: Struct,
+) -> Reply:
+    if route.method == "GET":
+        return _reply(route, await route.work(service, Asked(Call(caller), ref, query, body)))
+    key = _idempotency_key(headers.get("idempotency-key")) if route.idempotent else None
+    versions = _versions(headers.get("if-match")) if route.conditional else None
+    with request_span(f"{route.method} {route.path}", headers.get("traceparent")) as traceparent:
+        call = Call(caller, key, versions, traceparent)
+        return _reply(route, await route.work(service, Asked(call, ref, query, body)))
+
+
+def refusal(error: Exception, request: str) -> Reply:
+    """Whatever is not a Problem is a bug: it is logged, and the caller learns nothing of it."""
+    if isinstance(error, Problem):
+        return problem_reply(error.status, error.code, error.detail, error.retry_after)
+    log.error("%s failed", request, exc_info=error)
+    detail = "Tickwheel failed on this request: the node's log has the cause"
+    return problem_reply(Problem.status, Problem.code, detail)
+
+
+def problem_reply(status: int, code: str, detail: str, retry_after: int | None = None) -> Reply:
+    # A message may quote what was sent, and half a surrogate pair cannot be written as JSON.
+    detail = detail.encode(errors="backslashreplace").decode()
+    problem = ProblemDetails("about:blank", HTTPStatus(status).phrase, status, code, detail)
+    return Reply(status, problem, {} if retry_after is None else {"Retry-After": str(retry_after)})
+
+
+def encode(reply: Reply) -> bytes:
+    return b"" if reply.value is None else msgspec.json.encode(reply.value)
+
+
+def _reply(route: Route, result: object) -> Reply:
+    reply = Reply(route.status, result, {})
+    if isinstance(result, Answer):
+        reply.value = result.value
+        if result.replayed:
+            reply.headers["Idempotent-Replayed"] = "true"
+    elif isinstance(result, Upserted):
+        reply.value = result.job
+        reply.status = 201 if result.created else 200
+    if isinstance(reply.value, Job):
+        reply.headers["ETag"] = f'"{reply.value.version}"'
+        if reply.status == 201:
+            reply.headers["Location"] = f"/v1/jobs/{reply.value.job_id}"
+    return reply
+
+
+def _idempotency_key(header: str | None) -> str | None:
+    if header is None:
+        return None
+    key = header.strip(" \t")
+    if not 0 < len(key) <= MAX_IDEMPOTENCY_KEY or not key.isprintable():
+        raise Invalid(
+            f"`Idempotency-Key` must have 1 to {MAX_IDEMPOTENCY_KEY} printable characters:"
+            " a UUID is a good choice"
+        )
+    return key
+
+
+def _versions(header: str | None) -> frozenset[int] | None:
+    """A tag that is not ours matches no version. Weak ones count: proxies weaken what they zip."""
+    if header is None or header.strip() == "*":
+        return None
+    tags = (_VERSION_TAG.fullmatch(tag.strip()) for tag in header.split(","))
+    return frozenset(int(tag[1]) for tag in tags if tag)

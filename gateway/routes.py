@@ -1,0 +1,278 @@
+"""Every route of the API: what it takes, what it answers, and who in the service does the work.
+
+The HTTP app, the NATS subjects and the OpenAPI document are all made from this table.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from tickwheel.domain import models, requests
+from tickwheel.domain.callers import Answer, Call
+from tickwheel.domain.models import Job, Page
+from tickwheel.gateway.service import Service
+
+
+class Asked(Struct, gc=False):
+    """A request that has been read. `query` and `body` have the types that its route names."""
+
+    call: Call
+    ref: str  # the path's `{jobId}` or `{name}`
+    query: Any
+    body: Any
+
+
+class Upserted(Struct, gc=False):
+    job: Job
+    created: bool
+
+
+class Route(Struct, frozen=True, kw_only=True):
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    path: str
+    summary: str
+    work: Callable[[Service, Asked], Awaitable[object | Answer[Any] | Upserted]]
+    answer: Any  # the type of the answer's body
+    query: type[Struct] = requests.Nothing
+    body: type[Struct] = requests.Nothing
+    status: int = 200
+    idempotent: bool = False  # honours `Idempotency-Key`
+    conditional: bool = False  # honours `If-Match`
+
+
+async def _put(service: Service, asked: Asked) -> Upserted:
+    return Upserted(*await service.edits.put(asked.call, asked.ref, asked.body))
+
+
+_JOBS = {
+    "createJob": Route(
+        method="POST",
+        path="/v1/jobs",
+        summary="Create a job",
+        body=requests.JobRequest,
+        work=lambda s, a: s.creation.create(a.call, a.body),
+        answer=Job,
+        status=201,
+        idempotent=True,
+    ),
+    "listJobs": Route(
+        method="GET",
+        path="/v1/jobs",
+        summary="List jobs, newest first",
+        query=requests.JobQuery,
+        work=lambda s, a: s.reads.jobs(a.call, a.query),
+        answer=Page[Job],
+    ),
+    "cancelJobs": Route(
+        method="DELETE",
+        path="/v1/jobs",
+        summary="Cancel every job that has the given labels",
+        query=requests.CancelByLabelQuery,
+        work=lambda s, a: s.edits.cancel_by_label(a.call, a.query.label, abort=a.query.abort),
+        answer=models.Cancelled,
+    ),
+    "createJobs": Route(
+        method="POST",
+        path="/v1/jobs/batch",
+        summary="Create up to 1,000 jobs, all or none",
+        body=requests.BatchRequest,
+        work=lambda s, a: s.creation.create_batch(a.call, a.body.jobs),
+        answer=models.Batch,
+        status=201,
+        idempotent=True,
+    ),
+    "putJobs": Route(
+        method="PUT",
+        path="/v1/jobs/batch",
+        summary="Create or replace up to 1,000 named jobs, all or none",
+        body=requests.BatchRequest,
+        work=lambda s, a: s.edits.put_batch(a.call, a.body.jobs),
+        answer=models.Batch,
+    ),
+    "getJob": Route(
+        method="GET",
+        path="/v1/jobs/{jobId}",
+        summary="Read a job",
+        work=lambda s, a: s.reads.job(a.call, a.ref),
+        answer=Job,
+    ),
+    "putJob": Route(
+        method="PUT",
+        path="/v1/jobs/{jobId}",
+        summary="Create or replace the job of this name",
+        body=requests.JobRequest,
+        work=_put,
+        answer=Job,
+        conditional=True,
+    ),
+    "updateJob": Route(
+        method="PATCH",
+        path="/v1/jobs/{jobId}",
+        summary="Replace the given fields of a job",
+        body=requests.JobRequest,
+        work=lambda s, a: s.edits.update(a.call, a.ref, a.body),
+        answer=Job,
+        conditional=True,
+    ),
+    "cancelJob": Route(
+        method="DELETE",
+        path="/v1/jobs/{jobId}",
+        summary="Cancel a job's future fires and retries, keeping its history",
+        query=requests.CancelQuery,
+        work=lambda s, a: s.edits.cancel(a.call, a.ref, abort=a.query.abort),
+        answer=Job,
+        conditional=True,
+    ),
+    "pauseJob": Route(
+        method="POST",
+        path="/v1/jobs/{jobId}/pause",
+        summary="Hold a job's fires and retries",
+        work=lambda s, a: s.edits.pause(a.call, a.ref),
+        answer=Job,
+        conditional=True,
+    ),
+    "resumeJob": Route(
+        method="POST",
+        path="/v1/jobs/{jobId}/resume",
+        summary="Let a paused job go on",
+        work=lambda s, a: s.edits.resume(a.call, a.ref),
+        answer=Job,
+        conditional=True,
+    ),
+    "triggerJob": Route(
+        method="POST",
+        path="/v1/jobs/{jobId}/trigger",
+        summary="Add one fire, due now",
+        work=lambda s, a: s.extras.trigger(a.call, a.ref),
+        answer=models.Triggered,
+        status=202,
+        idempotent=True,
+    ),
+    "backfillJob": Route(
+        method="POST",
+        path="/v1/jobs/{jobId}/backfill",
+        summary="Run the occurrences of a past range",
+        body=requests.BackfillRequest,
+        work=lambda s, a: s.extras.backfill(a.call, a.ref, a.body),
+        answer=models.Backfilled,
+        idempotent=True,
+    ),
+    "previewSchedule": Route(
+        method="POST",
+        path="/v1/schedules/preview",
+        summary="Show when a schedule would fire",
+        body=requests.PreviewRequest,
+        work=lambda s, a: s.reads.preview(a.call, a.body),
+        answer=models.Preview,
+    ),
+}
+
+_HISTORY = {
+    "listJobRuns": Route(
+        method="GET",
+        path="/v1/jobs/{jobId}/runs",
+        summary="List a job's runs, newest first",
+        query=requests.RunQuery,
+        work=lambda s, a: s.reads.runs(a.call, a.query, a.ref),
+        answer=Page[models.Run],
+    ),
+    "listJobEvents": Route(
+        method="GET",
+        path="/v1/jobs/{jobId}/events",
+        summary="List what was done to a job, by whom and when",
+        query=requests.PageQuery,
+        work=lambda s, a: s.reads.events(a.call, a.ref, a.query),
+        answer=Page[models.Event],
+    ),
+    "listRuns": Route(
+        method="GET",
+        path="/v1/runs",
+        summary="List the runs of all jobs, newest first",
+        query=requests.RunQuery,
+        work=lambda s, a: s.reads.runs(a.call, a.query),
+        answer=Page[models.Run],
+    ),
+    "listDeadLetters": Route(
+        method="GET",
+        path="/v1/dead-letters",
+        summary="List fires that failed for good",
+        query=requests.DeadLetterQuery,
+        work=lambda s, a: s.reads.dead_letters(a.call, a.query),
+        answer=Page[models.DeadLetter],
+    ),
+    "replayDeadLetters": Route(
+        method="POST",
+        path="/v1/dead-letters/replay",
+        summary="Run dead letters again, with fresh retries",
+        body=requests.ReplayRequest,
+        work=lambda s, a: s.extras.replay(a.call, a.body),
+        answer=models.Replayed,
+        idempotent=True,
+    ),
+    "listTasks": Route(
+        method="GET",
+        path="/v1/tasks",
+        summary="List tasks with their workers and backlog",
+        work=lambda s, a: s.insight.tasks(a.call),
+        answer=Page[models.TaskInfo],
+    ),
+    "getStats": Route(
+        method="GET",
+        path="/v1/stats",
+        summary="Read rates and lateness",
+        query=requests.StatsQuery,
+        work=lambda s, a: s.insight.stats(a.call, a.query),
+        answer=models.Stats,
+    ),
+}
+
+
+def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, Route]:
+    """Limits and alerts are kept in the same way."""
+    plural, title = f"{noun}s", noun.title()
+    path = f"/v1/{plural}/{{name}}"
+    return {
+        f"list{title}s": Route(
+            method="GET",
+            path=f"/v1/{plural}",
+            summary=f"List {plural}",
+            work=lambda s, a: getattr(s, plural).all(a.call),
+            answer=page,
+        ),
+        f"put{title}": Route(
+            method="PUT",
+            path=path,
+            summary=f"Create or replace the {noun} of this name",
+            body=body,
+            work=lambda s, a: getattr(s, plural).put(a.call, a.ref, a.body),
+            answer=model,
+        ),
+        f"get{title}": Route(
+            method="GET",
+            path=path,
+            summary=f"Read the {noun} of this name",
+            work=lambda s, a: getattr(s, plural).get(a.call, a.ref),
+            answer=model,
+        ),
+        f"delete{title}": Route(
+            method="DELETE",
+            path=path,
+            summary=f"Delete the {noun} of this name",
+            work=lambda s, a: getattr(s, plural).delete(a.call, a.ref),
+            answer=None,
+            status=204,
+        ),
+    }
+
+
+GROUPS = {
+    "Jobs": _JOBS,
+    "History": _HISTORY,
+    "Limits": _by_name("limit", requests.LimitRequest, models.Limit, Page[models.Limit]),
+    "Alerts": _by_name("alert", requests.AlertRequest, models.Alert, Page[models.Alert]),
+}
+ROUTES = {name: route for group in GROUPS.values() for name, route in group.items()}
+
+# The second spelling: these also answer without `/v1`.
+UNVERSIONED = ("createJob", "listJobs")
