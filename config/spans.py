@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Reso
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, TraceFlags
 from opentelemetry.util.types import Attributes
 
@@ -65,7 +66,8 @@ class Spans:
     def root(self, trace_id: str, span_id: str) -> str:
         """The `traceparent` of a root span, sampled as every process with this sampler would."""
         verdict = self._provider.sampler.should_sample(Context(), int(trace_id, 16), "")
-        return f"00-{trace_id}-{span_id}-{verdict.decision.is_sampled():02x}"
+        sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
+        return f"00-{trace_id}-{span_id}-{sampled:02x}"
 
     def record_root(
         self, name: str, root: str, link: str | None, attributes: Attributes, start: int, end: int

@@ -1,0 +1,117 @@
+"""`tickwheel worker`: runs the tasks of a user's module."""
+
+import difflib
+import importlib
+import logging
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import click
+
+from tickwheel.actors.supervisor import CrashLoop
+from tickwheel.cli.worker_processes import run_processes, stop_with_parent
+from tickwheel.config.logs import configure_logging
+from tickwheel.config.settings import load_settings
+from tickwheel.domain.problems import Invalid, Problem, quoted
+
+if TYPE_CHECKING:
+    from tickwheel.worker import Worker
+
+
+@click.command()
+@click.argument("target", metavar="MODULE:ATTR")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(min=1),
+    help="Runs at once in each process.  [default: the Worker's own]",
+)
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    help="Worker processes. With more than one, any that dies is replaced.",
+)
+@click.option("--child", is_flag=True, hidden=True)
+def worker(target: str, concurrency: int | None, processes: int, child: bool) -> None:
+    """Run the tasks of a Worker, such as `tasks:worker` for `worker` in ./tasks.py.
+
+    The first Ctrl-C or SIGTERM lets running attempts finish. A second one exits at once.
+    """
+    try:
+        settings = load_settings()
+        found = _load(target)
+        # After the import, so that a program's own logging set-up is left alone.
+        if not logging.getLogger().handlers:
+            configure_logging(settings)
+        if concurrency is not None:
+            found.concurrency = concurrency
+        if processes > 1:
+            found.check()
+            options = ["--child", f"--concurrency={found.concurrency}"]
+            command = [sys.executable, "-P", "-m", "tickwheel.cli.worker", *options, "--", target]
+            sys.exit(run_processes(command, processes))
+        if child:
+            stop_with_parent(found.stop)
+        found.run()
+    except (Problem, CrashLoop) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _load(target: str) -> "Worker":
+    from tickwheel.worker import Worker
+
+    location, _, name = (part.strip() for part in target.partition(":"))
+    module = _import(location)
+    workers = {key: value for key, value in vars(module).items() if isinstance(value, Worker)}
+    if not name and len(set(workers.values())) == 1:
+        return workers.popitem()[1]
+    found: object = module
+    for attribute in name.split("."):
+        found = getattr(found, attribute, None)
+    if isinstance(found, Worker):
+        return found
+    if not workers:
+        raise Invalid(f"{module.__file__ or location} has no Worker: add `worker = Worker()` to it")
+    choices = " or ".join(f"`{location}:{key}`" for key in workers)
+    raise Invalid(f"{quoted(target)} names no Worker: use {choices}")
+
+
+def _import(location: str) -> ModuleType:
+    """Takes a module's name, or the path of its file."""
+    directory, path = Path.cwd(), Path(location.removesuffix(".py"))
+    sys.path.insert(0, str(directory))
+    name = ".".join(path.parts)
+    if path.is_absolute() or ".." in path.parts:
+        directory, name = path.parent.resolve(), path.name
+        sys.path.insert(0, str(directory))
+    if not all(name.split(".")):
+        raise Invalid(f"{quoted(location)} is no module name: give one as in `tasks:worker`")
+    try:
+        return importlib.import_module(name)
+    except Problem:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            near = difflib.get_close_matches(
+                name, [file.stem for file in directory.glob("*.py")], 1
+            )
+            mend = f"did you mean `{near[0]}`?" if near else "run this from your project's folder"
+            raise Invalid(
+                f"no module {quoted(name)} is in {directory} or installed: {mend}"
+            ) from None
+        _show_import_error(error)
+        raise Invalid(f"importing {quoted(name)} failed, as shown above") from None
+
+
+def _show_import_error(error: Exception) -> None:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack[1:] if "importlib" not in frame.filename]
+    report.print()
+
+
+if __name__ == "__main__":
+    worker()
