@@ -3,11 +3,13 @@
 import hashlib
 import os
 import random
+import re
 import zlib
 from datetime import UTC, datetime, timedelta
 
 BUCKETS = 256
 
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -41,6 +43,15 @@ def first_job_id_at(time: datetime) -> str:
     """A bound: every job created at `time` or later has at least this id."""
     milliseconds = max(0, -((_EPOCH - time) // _MILLISECOND))
     return _dashed(f"{milliseconds:012x}".ljust(32, "0"))
+
+
+def creation_time(job_id: str) -> datetime:
+    return _EPOCH + int(job_id[:8] + job_id[9:13], 16) * _MILLISECOND
+
+
+def as_uuid(text: str) -> str | None:
+    """The canonical form, if `text` is a UUID."""
+    return text.strip().lower() if _UUID.fullmatch(text.strip()) else None
 
 
 def bucket_of(job_id: str) -> int:

@@ -7,7 +7,7 @@ and with a default, and readers ignore what they do not know.
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json, structs
 
 VERSION = 1
 
@@ -50,7 +50,7 @@ class Fires(Struct):
 Claim = tuple[str, datetime, int]
 
 
-class Outcome(Struct, array_like=True, frozen=True, gc=False):
+class Outcome(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     """How an attempt ended."""
 
     status: Literal["SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED"]
@@ -61,6 +61,10 @@ class Outcome(Struct, array_like=True, frozen=True, gc=False):
     retry_after: float | None = None  # seconds, in place of the backoff
     retry_no_sooner: float | None = None  # seconds, if the backoff is shorter
     lost: bool = False  # the executor went away; this does not use up a retry
+    result_truncated: bool = False
+
+
+Report = tuple[str, datetime, int, Outcome]
 
 
 class Start(Struct):
@@ -77,15 +81,15 @@ class Renew(Struct):
 
 
 class Finish(Struct):
-    runs: list[tuple[str, datetime, int, Outcome]]
+    reports: list[Report]
 
 
 class Release(Struct):
     """Hands back fires that did not run: claimed ones, and those granted under `token`."""
 
+    token: int
     claims: list[Claim]
-    token: int | None = None
-    delay: float = 0.0
+    delay: float = 0.0  # seconds before they may be claimed again
 
 
 class Verdicts(Struct, omit_defaults=True):
@@ -106,4 +110,30 @@ class Hello(Struct):
 
 
 class Welcome(Struct):
-    node_id: str
+    ledgers: list[str]  # the nodes that can be asked directly
+
+
+def bounded(outcome: Outcome) -> Outcome:
+    """The outcome with texts that fit a message and that Postgres can store."""
+    result, truncated = outcome.result, outcome.result_truncated
+    if result is None and outcome.error is None and outcome.error_code is None:
+        return outcome
+    if result is not None:
+        result = _storable(result)
+        if len(encoded := result.encode()) > MAX_RESULT_BYTES:
+            start = encoded[:MAX_RESULT_BYTES].decode(errors="ignore")
+            while (excess := len(json.encode(start)) - MAX_RESULT_BYTES) > 0:
+                start = start[: -max(1, excess // 6)]
+            result, truncated = json.encode(start).decode(), True
+    error = outcome.error and _storable(outcome.error)
+    if error and len(error) > MAX_ERROR_CHARS:
+        half = MAX_ERROR_CHARS // 2 - 8
+        error = f"{error[:half]}\n[cut]\n{error[-half:]}"
+    code = outcome.error_code and _storable(outcome.error_code)[:128]
+    return structs.replace(
+        outcome, result=result, result_truncated=truncated, error=error, error_code=code
+    )
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "\ufffd").encode(errors="backslashreplace").decode()

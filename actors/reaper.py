@@ -1,0 +1,56 @@
+"""Recovers the fires of this node's buckets from whatever went wrong with them.
+
+Claims that did not start are published again or put back, attempts whose lease ran out are ended
+as lost, and fires past their deadline or given up by `catchUp` are skipped.
+"""
+
+import asyncio
+import logging
+
+from tickwheel.actors.membership import Membership
+from tickwheel.actors.supervisor import pause
+from tickwheel.store import claims, endings
+from tickwheel.store.database import Database
+from tickwheel.store.queues import Queues
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 0.5
+BATCH = 500
+
+
+class Reaper:
+    def __init__(self, db: Database, membership: Membership, queues: Queues) -> None:
+        self.republished = 0
+        self._db = db
+        self._membership = membership
+        self._queues = queues
+
+    async def run(self, stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            buckets = self._membership.buckets
+            if not buckets or await self._reap(buckets) < BATCH:
+                await pause(INTERVAL, stop)
+
+    async def _reap(self, buckets: range) -> int:
+        """Gives the size of the largest batch."""
+        live_tasks = self._membership.roster.executors
+        async with self._db.session() as session:
+            trouble = await claims.find_trouble(session, buckets, live_tasks)
+        again, lost, skipped = [], 0, 0
+        if trouble["claims"]:
+            async with self._db.transaction() as session:
+                again = await claims.revisit_claims(session, buckets, live_tasks, BATCH)
+            async for part in claims.describe(self._db, again):
+                for task, fires in part.items():
+                    await self._queues.publish(task, fires, pack=1)
+            self.republished += len(again)
+        if trouble["leases"]:
+            async with self._db.transaction() as session:
+                lost = await endings.end_lost(session, buckets, self._membership.healthy_for, BATCH)
+            if lost:
+                log.warning("%d attempts were lost with their executor", lost)
+        if trouble["expiries"]:
+            async with self._db.transaction() as session:
+                skipped = await endings.skip_expired(session, buckets, BATCH)
+        return max(len(again), lost, skipped)

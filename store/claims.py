@@ -1,0 +1,198 @@
+"""Claims due fires under new fences, and takes back or repeats claims that lead nowhere."""
+
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from asyncpg import Record
+from msgspec import Raw, json
+
+from tickwheel.domain.lanes import lane_of
+from tickwheel.domain.wire import Claim, Fire, Webhook
+from tickwheel.store.database import Database, Session, columns
+from tickwheel.store.lanes import NOT_EXPIRED
+
+# A claim that has not started after this many seconds is published again, then at doubling gaps.
+CLAIM_LEASE = 3.0
+LONGEST_CLAIM_LEASE = 30.0
+
+_SMALL_PAYLOAD = 8192
+_LARGE_AT_ONCE = 16
+
+_CLAIMED = "lane, due_at, scheduled_for, job_id::text, fence, attempts, losses"
+
+_CLAIM = f"""
+UPDATE fires SET state = 'leased', fence = nextval('fences'),
+    lease = {CLAIM_LEASE}, lease_until = now() + interval '{CLAIM_LEASE} seconds'
+WHERE ctid = ANY (ARRAY(
+    SELECT f.ctid
+    FROM unnest($1::text[], $2::timestamptz[], $3::integer[]) AS wanted (lane, since, most),
+    LATERAL (
+        SELECT ctid FROM fires
+        WHERE state = 'pending' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
+          AND bucket BETWEEN $4 AND $5 AND {NOT_EXPIRED}
+        ORDER BY due_at LIMIT wanted.most FOR UPDATE SKIP LOCKED) f))
+RETURNING {_CLAIMED}
+"""
+
+
+def locking_claims(condition: str = "true") -> str:
+    """A lateral subquery for the fire of the claim `c`, unless its row is busy."""
+    return f"""LATERAL (
+        SELECT ctid FROM fires
+        WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
+          AND {condition}
+        FOR UPDATE SKIP LOCKED)"""
+
+
+# Waiting fires of the buckets $1 to $2 that `deadline` or `catchUp` has given up.
+EXPIRED = """least(missed_at, start_by) <= now() AND fence IS NULL
+    AND coalesce(bucket BETWEEN $1 AND $2)"""
+
+CLAIMS = "unnest($1::uuid[], $2::timestamptz[], $3::bigint[]) AS c (job_id, scheduled_for, fence)"
+
+
+async def claim(
+    session: Session, wanted: Mapping[str, int], since: Mapping[str, datetime], buckets: range
+) -> list[Record]:
+    """Leases up to so many due fires in each lane. Gives them by lane, oldest first.
+
+    Each lane is read from its time in `since`, to spare the walk over dead index entries.
+    """
+    claimed = await session.fetch(
+        _CLAIM,
+        *(list(wanted), [since[lane] for lane in wanted], list(wanted.values())),
+        *(buckets[0], buckets[-1]),
+    )
+    for row in claimed:
+        session.news.count_leased(row[0], 1)
+    claimed.sort(key=lambda row: row[:3])
+    return claimed
+
+
+async def describe(db: Database, claimed: Sequence[Record]) -> AsyncIterator[dict[str, list[Fire]]]:
+    """Claimed fires with their jobs' definitions, by task, in parts of bounded size.
+
+    It is read after the claim, so it is current: a later edit voids the claim.
+    """
+    fires, large = await _describe(db, claimed, _SMALL_PAYLOAD)
+    yield fires
+    for start in range(0, len(large), _LARGE_AT_ONCE):
+        fires, _ = await _describe(db, large[start : start + _LARGE_AT_ONCE], 1 << 30)
+        yield fires
+
+
+async def _describe(
+    db: Database, claimed: Sequence[Record], largest: int
+) -> tuple[dict[str, list[Fire]], list[Record]]:
+    async with db.session() as session:
+        rows = await session.fetch(
+            """SELECT id::text, CASE WHEN octet_length(payload) <= $2 THEN payload END,
+                date_part('epoch', timeout), target, method, headers, traceparent
+            FROM jobs WHERE id = ANY ($1::uuid[])""",
+            [row[3] for row in claimed],
+            largest,
+        )
+    jobs: dict[str, Any] = {row[0]: row for row in rows}
+    fires: dict[str, list[Fire]] = {}
+    large = []
+    for row in claimed:
+        lane, due_at, scheduled_for, job_id, fence, attempts, losses = row[:7]
+        if job_id not in jobs:
+            continue
+        _, payload, timeout, target, method, headers, traceparent = jobs[job_id]
+        if payload is None:
+            large.append(row)
+            continue
+        tenant, task, _, _ = lane_of(lane)
+        webhook = target and Webhook(target, method, headers and json.decode(headers))
+        fires.setdefault(task, []).append(
+            Fire(
+                job_id, scheduled_for, fence, attempts + 1, losses, tenant, timeout,
+                Raw(payload), due_at, webhook, traceparent,
+            )
+        )  # fmt: skip
+    return fires, large
+
+
+async def unclaim(
+    session: Session, claims: Sequence[Claim], token: int | None = None, delay: float = 0.0
+) -> set[int]:
+    """Puts claimed fires back, and says which. With `token`, also those started under it."""
+    if not claims:
+        return set()
+    rows = await session.fetch(
+        f"""UPDATE fires SET state = 'pending', fence = NULL, token = NULL, started_at = NULL,
+            worker_id = NULL, attempts = attempts - (started_at IS NOT NULL)::integer,
+            due_at = CASE WHEN $5::float8 > 0 THEN now() + $5 * interval '1s' ELSE due_at END
+        FROM {CLAIMS}, {locking_claims("(started_at IS NULL OR token = $4)")} f
+        WHERE fires.ctid = f.ctid
+        RETURNING c.fence, lane, due_at, bucket""",
+        *columns(claims, 3),
+        *(token, delay),
+    )
+    for _, lane, due_at, bucket in rows:
+        session.news.hint(lane, due_at, bucket)
+        session.news.count_leased(lane, -1)
+    return {row[0] for row in rows}
+
+
+async def still_leased(session: Session, claims: Sequence[Claim]) -> dict[int, Record]:
+    """The rows of the claims whose fence is current, by fence."""
+    if not claims:
+        return {}
+    rows = await session.fetch(
+        f"""SELECT c.fence, f.* FROM {CLAIMS}, LATERAL (
+            SELECT lane, token, notice::text, started_at IS NOT NULL AS started,
+                coalesce(start_by <= now(), false) AS too_late
+            FROM fires
+            WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
+            LIMIT 1) f""",
+        *columns(claims, 3),
+    )
+    return {row[0]: row for row in rows}
+
+
+_STALLED = """started_at IS NULL AND (lease_until < now() OR start_by <= now()
+    OR split_part(lane, ' ', 2) <> ALL ($3::text[]))"""
+
+
+async def find_trouble(session: Session, buckets: range, live_tasks: Collection[str]) -> Record:
+    """Whether there are stalled `claims`, run-out `leases` or `expiries`. It locks nothing."""
+    row = await session.fetchrow(
+        f"""SELECT bool_or({_STALLED}) AS claims,
+            bool_or(started_at IS NOT NULL AND lease_until < now()) AS leases,
+            (SELECT true FROM fires WHERE {EXPIRED} ORDER BY least(missed_at, start_by) LIMIT 1)
+                AS expiries
+        FROM fires WHERE state = 'leased' AND bucket BETWEEN $1 AND $2""",
+        *(buckets[0], buckets[-1], list(live_tasks)),
+    )
+    assert row is not None
+    return row
+
+
+async def revisit_claims(
+    session: Session, buckets: range, live_tasks: Collection[str], most: int
+) -> list[Record]:
+    """Deals with claims that have not started in time, and gives those to publish again.
+
+    They keep their fence: a new one would void the message that waits in a slow queue.
+    """
+    rows = await session.fetch(
+        f"""UPDATE fires SET lease = least(lease * 2, {LONGEST_CLAIM_LEASE}),
+            lease_until = now() + lease * interval '1s'
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM fires
+            WHERE state = 'leased' AND bucket BETWEEN $1 AND $2 AND {_STALLED}
+            LIMIT $4 FOR UPDATE SKIP LOCKED))
+        RETURNING {_CLAIMED}, coalesce(start_by <= now(), false) AS too_late""",
+        *(buckets[0], buckets[-1], list(live_tasks), most),
+    )
+    again, hopeless = [], []
+    for row in rows:
+        if row["too_late"] or lane_of(row["lane"]).task not in live_tasks:
+            hopeless.append((row["job_id"], row["scheduled_for"], row["fence"]))
+        else:
+            again.append(row)
+    await unclaim(session, hopeless)
+    return again
