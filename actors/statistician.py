@@ -44,6 +44,9 @@ class Statistician:
             self.totals[kind_of(lane)].add(tally)
             self._new[lane_of(lane).tenant].add(tally)
 
+    def leased(self) -> int:
+        return self._owner.traffic.leased() if self._membership.buckets else 0
+
     async def run(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
             await pause(INTERVAL, stop)

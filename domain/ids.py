@@ -54,14 +54,21 @@ def as_uuid(text: str) -> str | None:
     return text.strip().lower() if _UUID.fullmatch(text.strip()) else None
 
 
+def microseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_microseconds(count: int) -> datetime:
+    return _EPOCH + count * _MICROSECOND
+
+
 def bucket_of(job_id: str) -> int:
     return zlib.crc32(job_id.encode()) % BUCKETS
 
 
 def fire_id_of(job_id: str, scheduled_for: datetime) -> str:
     """A UUIDv8. Receivers deduplicate by it, so this derivation can never change."""
-    microseconds = (scheduled_for - _EPOCH) // _MICROSECOND
-    digest = hashlib.sha256(f"{job_id}:{microseconds}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{job_id}:{microseconds(scheduled_for)}".encode()).hexdigest()
     return _dashed(f"{digest[:12]}8{digest[13:16]}8{digest[17:32]}")
 
 

@@ -146,6 +146,7 @@ class DeadLetter(Model):
 
 class Replayed(Model):
     count: int
+    more: Annotated[bool, Meta(description="Over 50,000 matched: ask again for the rest")]
     dry_run: bool
 
 

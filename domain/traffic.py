@@ -55,8 +55,8 @@ class Traffic:
         shared = task == WEBHOOK or len(self._tenants.get(task, ())) > 1
         return QueueLoad(slots, self._leased.get(task, {}), self._rate(task, now), shared)
 
-    def leased(self) -> dict[str, int]:
-        return {task: sum(lanes.values()) for task, lanes in self._leased.items()}
+    def leased(self) -> int:
+        return sum(sum(lanes.values()) for lanes in self._leased.values())
 
     def _add(self, lane: str, change: int) -> None:
         if change < 0 and self._freed_while_counting is not None:

@@ -96,6 +96,12 @@ async def fires_of(session: Session, job_ids: Collection[str]) -> list[ExistingF
     return [ExistingFire(*row) for row in rows]
 
 
+async def is_busy(session: Session, job_id: str) -> bool:
+    """Whether a fire of the job is running or awaits a retry."""
+    statement = "SELECT true FROM fires WHERE job_id = $1 AND attempts > 0 LIMIT 1"
+    return bool(await session.fetchval(statement, job_id))
+
+
 async def recall(session: Session, job_ids: Collection[str], retimed: Collection[str] = ()) -> None:
     """Makes the fires of locked jobs follow the jobs' rows, and leaves them all locked.
 

@@ -84,7 +84,7 @@ def stored_job(row: Record) -> StoredJob:
         "host": lane_of(fields.pop("lane")).host or None,
         "headers": json.decode(row["headers"] or "{}"),
         "schedule": stored_schedule(row["schedule"]),
-        "labels": dict(label.split(":", 1) for label in row["labels"] or ()),
+        "labels": labels_of(row["labels"] or ()),
     }
     return StoredJob(
         row["id"], row["tenant"], row["status"], row["version"], row["anchor"], Definition(**fields)
@@ -98,6 +98,10 @@ def stored_schedule(text: str) -> Schedule:
 
 def label_texts(labels: dict[str, str]) -> list[str]:
     return [f"{key}:{value}" for key, value in labels.items()]
+
+
+def labels_of(texts: Sequence[str]) -> dict[str, str]:
+    return dict(text.split(":", 1) for text in texts)
 
 
 def _values(lane: str, job: Definition) -> tuple[object, ...]:

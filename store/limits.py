@@ -79,3 +79,8 @@ async def log_starts(session: Session, key: LimitKey, starts: list[tuple[datetim
         "UPDATE limits SET start_times = $3, start_counts = $4 WHERE tenant = $1 AND name = $2",
         *(*key, *columns(starts, 2)),
     )
+
+
+async def existing_limits(session: Session, tenant: str, names: Collection[str]) -> set[str]:
+    statement = "SELECT name FROM limits WHERE tenant = $1 AND name = ANY ($2)"
+    return {name for (name,) in await session.fetch(statement, tenant, list(names))}

@@ -1,0 +1,52 @@
+"""The `tickwheel` command."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from tickwheel.actors.supervisor import CrashLoop
+from tickwheel.domain.problems import Problem
+
+# By name: the module that has the command. Each is imported only when it is used.
+_COMMANDS = {
+    "dev": "dev",
+    "serve": "serve",
+    "worker": "worker",
+    "migrate": "admin",
+    "tenants": "admin",
+    "keys": "admin",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = import_module(f"tickwheel.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (Problem, CrashLoop) as problem:
+            raise click.ClickException(str(problem)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tickwheel")
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A TOML file of settings.  [default: TICKWHEEL_CONFIG]",
+)
+def main(config: Path | None) -> None:
+    """Tickwheel runs your jobs on time and at least once."""
+    if config:
+        # Through the environment it also reaches workers' child processes.
+        os.environ["TICKWHEEL_CONFIG"] = str(config.resolve())

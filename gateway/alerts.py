@@ -1,0 +1,71 @@
+"""A tenant's alerts."""
+
+from datetime import timedelta
+
+from asyncpg import Record
+
+from tickwheel.domain.callers import Call
+from tickwheel.domain.durations import format_duration, parse_duration
+from tickwheel.domain.models import WEBHOOK, Alert, AlertKind, Page
+from tickwheel.domain.problems import Invalid
+from tickwheel.domain.requests import AlertRequest
+from tickwheel.domain.validation import check_labels, check_name, check_target
+from tickwheel.gateway.access import Access, check_task_allowed, writer
+from tickwheel.gateway.lookup import existing_name, no_such
+from tickwheel.store import alerts
+from tickwheel.store.database import Database
+from tickwheel.store.jobs import label_texts, labels_of
+
+DEFAULT_KINDS: list[AlertKind] = ["failed", "recovered", "late"]
+
+
+class Alerts:
+    def __init__(self, db: Database, access: Access) -> None:
+        self._db = db
+        self._access = access
+
+    async def put(self, call: Call, name: str, request: AlertRequest) -> Alert:
+        caller, name = writer(call), check_name(name, "name")
+        check_task_allowed(caller, WEBHOOK)
+        target, host = check_target(request.target)
+        self._access.check_host(host)
+        kinds = list(dict.fromkeys(request.on or DEFAULT_KINDS))
+        labels = label_texts(check_labels(request.labels))
+        late_after = parse_duration(request.late_after, "lateAfter")
+        cooldown = parse_duration(request.cooldown, "cooldown")
+        if min(late_after, cooldown) < timedelta(seconds=1):
+            raise Invalid("`lateAfter` and `cooldown` must be at least 1s")
+        async with self._db.transaction() as session:
+            await alerts.put_alert(
+                session, caller.tenant, name, target, kinds, labels, late_after, cooldown
+            )
+            return _view((await alerts.list_alerts(session, caller.tenant, name))[0])
+
+    async def get(self, call: Call, name: str) -> Alert:
+        async with self._db.session() as session:
+            rows = await alerts.list_alerts(session, call.caller.tenant, existing_name("alert", name))
+        if not rows:
+            raise no_such("alert", name)
+        return _view(rows[0])
+
+    async def all(self, call: Call) -> Page[Alert]:
+        async with self._db.session() as session:
+            rows = await alerts.list_alerts(session, call.caller.tenant)
+        return Page(items=[_view(row) for row in rows], next_cursor=None)
+
+    async def delete(self, call: Call, name: str) -> None:
+        tenant = writer(call).tenant
+        async with self._db.session() as session:
+            if not await alerts.delete_alert(session, tenant, existing_name("alert", name)):
+                raise no_such("alert", name)
+
+
+def _view(row: Record) -> Alert:
+    return Alert(
+        name=row["name"],
+        target=row["target"],
+        on=row["kinds"],
+        labels=labels_of(row["labels"]),
+        late_after=format_duration(row["late_after"]),
+        cooldown=format_duration(row["cooldown"]),
+    )

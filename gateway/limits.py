@@ -1,0 +1,69 @@
+"""A tenant's limits."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from tickwheel.domain.callers import Call
+from tickwheel.domain.durations import format_duration, parse_duration
+from tickwheel.domain.models import Limit, Page
+from tickwheel.domain.problems import Invalid
+from tickwheel.domain.requests import LimitRequest
+from tickwheel.domain.validation import check_name
+from tickwheel.gateway.access import writer
+from tickwheel.gateway.lookup import existing_name, no_such
+from tickwheel.store import limits
+from tickwheel.store.database import Database, Session
+
+
+class Limits:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    async def put(self, call: Call, name: str, request: LimitRequest) -> Limit:
+        tenant, name = writer(call).tenant, check_name(name, "name")
+        if request.concurrency is None and request.rate is None:
+            raise Invalid("a limit needs a `concurrency`, a `rate` or both")
+        if request.rate is None and request.per is not None:
+            raise Invalid("`per` needs a `rate`")
+        per = None
+        if request.rate is not None:
+            per = parse_duration("1s" if request.per is None else request.per, "per")
+            if per < timedelta(milliseconds=100):
+                raise Invalid("`per` must be at least 100ms")
+        async with self._db.transaction() as session:
+            await limits.put_limit(session, (tenant, name), request.concurrency, request.rate, per)
+            return (await _views(session, tenant, [name]))[0]
+
+    async def get(self, call: Call, name: str) -> Limit:
+        async with self._db.session() as session:
+            views = await _views(session, call.caller.tenant, [existing_name("limit", name)])
+        if not views:
+            raise no_such("limit", name)
+        return views[0]
+
+    async def all(self, call: Call) -> Page[Limit]:
+        tenant = call.caller.tenant
+        async with self._db.session() as session:
+            items = await _views(session, tenant, await limits.limit_names(session, tenant))
+        return Page(items=items, next_cursor=None)
+
+    async def delete(self, call: Call, name: str) -> None:
+        """Jobs that still name it run without a limit."""
+        key = (writer(call).tenant, existing_name("limit", name))
+        async with self._db.session() as session:
+            if not await limits.delete_limit(session, key):
+                raise no_such("limit", name)
+
+
+async def _views(session: Session, tenant: str, names: Sequence[str]) -> list[Limit]:
+    _, states = await limits.limit_states(session, [(tenant, name) for name in names])
+    return [
+        Limit(
+            name=name,
+            concurrency=state.concurrency,
+            rate=state.rate,
+            per=None if state.per is None else format_duration(state.per),
+            running=state.running,
+        )
+        for (_, name), state in sorted(states.items())
+    ]

@@ -1,0 +1,93 @@
+"""A node's Prometheus metrics. No label holds a tenant, a task or a host, so their number is fixed."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from tickwheel.actors.membership import Membership
+from tickwheel.actors.reaper import Reaper
+from tickwheel.actors.statistician import Statistician, kind_of
+from tickwheel.domain.lanes import lane_of
+from tickwheel.domain.tally import LATENESS_BOUNDS
+from tickwheel.store.bus import Bus
+
+_STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
+
+
+class Metrics(Collector):
+    def __init__(
+        self, membership: Membership, bus: Bus, statistician: Statistician, reaper: Reaper
+    ) -> None:
+        self._membership = membership
+        self._bus = bus
+        self._statistician = statistician
+        self._reaper = reaper
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    async def render(self) -> bytes:
+        return generate_latest(self.registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._runs()
+        yield from self._backlog()
+        yield from self._cluster()
+
+    def _runs(self) -> Iterator[Metric]:
+        kind = ["kind"]
+        lateness = HistogramMetricFamily(
+            "tickwheel_lateness_seconds", "From due time to the first attempt's start", labels=kind
+        )
+        started = CounterMetricFamily("tickwheel_starts", "Attempts started", labels=kind)
+        runs = CounterMetricFamily("tickwheel_runs", "Runs by outcome", labels=[*kind, "status"])
+        lost = CounterMetricFamily("tickwheel_losses", "Attempts lost with their executor", labels=kind)
+        dead = CounterMetricFamily("tickwheel_dead_letters", "Fires failed for good", labels=kind)
+        bounds = [*map(str, LATENESS_BOUNDS), "+Inf"]
+        for name, tally in self._statistician.totals.items():
+            buckets = list(zip(bounds, accumulate(tally.lateness), strict=True))
+            lateness.add_metric([name], buckets, tally.lateness_sum)
+            started.add_metric([name], tally.started)
+            lost.add_metric([name], tally.lost)
+            dead.add_metric([name], tally.dead)
+            for status in _STATUSES:
+                runs.add_metric([name, status], tally.outcomes.get(status, 0))
+        yield from (lateness, started, runs, lost, dead)
+        yield CounterMetricFamily(
+            "tickwheel_republished", "Claims published again", value=self._reaper.republished
+        )
+
+    def _backlog(self) -> Iterator[Metric]:
+        labels = ["kind", "worker"]
+        size = GaugeMetricFamily("tickwheel_backlog", "Due fires in this node's buckets", labels=labels)
+        age = GaugeMetricFamily("tickwheel_backlog_age_seconds", "Of the oldest of them", labels=labels)
+        executors = self._membership.roster.executors
+        for kind in self._statistician.totals:
+            for worker, live in (("live", True), ("none", False)):
+                lanes = [
+                    backlog
+                    for backlog in self._statistician.backlog
+                    if kind_of(backlog.lane) == kind and (lane_of(backlog.lane).task in executors) == live
+                ]
+                oldest = min((lane.oldest for lane in lanes if lane.oldest), default=None)
+                seconds = (self._membership.clock.now() - oldest).total_seconds() if oldest else 0
+                size.add_metric([kind, worker], sum(lane.due for lane in lanes))
+                age.add_metric([kind, worker], seconds)
+        yield from (size, age)
+
+    def _cluster(self) -> Iterator[Metric]:
+        membership = self._membership
+        executors = {e.id for offering in membership.roster.executors.values() for e in offering}
+        for name, meaning, value in (
+            ("buckets", "Buckets that this node owns", len(membership.buckets)),
+            ("nodes", "Live nodes in the cluster", len(membership.roster.nodes)),
+            ("executors", "Live executors in the cluster", len(executors)),
+            ("leases", "Claimed and running fires in the cluster", self._statistician.leased()),
+            ("postgres_up", "Whether Postgres answers", membership.reaches_postgres),
+            ("nats_up", "Whether NATS answers", self._bus.is_up),
+        ):
+            yield GaugeMetricFamily(f"tickwheel_{name}", meaning, value=value)

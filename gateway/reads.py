@@ -1,0 +1,120 @@
+"""Reads jobs, runs, events and dead letters, and previews schedules."""
+
+from asyncpg import Record
+
+from tickwheel.actors.membership import Membership
+from tickwheel.domain.calendars import preview
+from tickwheel.domain.callers import Call
+from tickwheel.domain.ids import from_microseconds, microseconds
+from tickwheel.domain.models import DeadLetter, Event, Job, Page, Preview, Run
+from tickwheel.domain.requests import (
+    DeadLetterQuery,
+    JobQuery,
+    PageQuery,
+    PreviewRequest,
+    RunQuery,
+)
+from tickwheel.domain.schedule import normalise
+from tickwheel.domain.times import parse_time
+from tickwheel.gateway.filters import (
+    Id,
+    JobId,
+    Microseconds,
+    Name,
+    Number,
+    cursor_of,
+    dead_letter_filter,
+    job_filter,
+    position_of,
+    run_filter,
+)
+from tickwheel.gateway.lookup import job_id_of, no_such
+from tickwheel.gateway.views import job_views, run_view
+from tickwheel.store import dead_letters, history, job_lists
+from tickwheel.store.database import Database, Session
+
+
+class Reads:
+    def __init__(self, db: Database, membership: Membership) -> None:
+        self._db = db
+        self._membership = membership
+
+    async def job(self, call: Call, ref: str) -> Job:
+        async with self._db.session() as session:
+            row = await _job_row(session, call, ref)
+            return (await job_views(session, [row], self._membership.roster))[0]
+
+    async def jobs(self, call: Call, query: JobQuery) -> Page[Job]:
+        wanted, after = job_filter(query), position_of(query.cursor, tuple[JobId, Name])
+        async with self._db.session() as session:
+            rows, more = await job_lists.list_jobs(
+                session, call.caller.tenant, wanted, after, query.limit
+            )
+            items = await job_views(session, rows, self._membership.roster)
+        cursor = cursor_of(items[-1].job_id, items[-1].name or "") if more else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def runs(self, call: Call, query: RunQuery, ref: str | None = None) -> Page[Run]:
+        """Running attempts come first. They have no `finishedAt`, so time bounds leave them out."""
+        tenant, wanted, most = call.caller.tenant, run_filter(query), query.limit + 1
+        position = position_of(query.cursor, tuple[Microseconds | None, Number])
+        finished_at, last_id = position or (None, None)
+        rows: list[Record] = []
+        async with self._db.session() as session:
+            if ref is not None:
+                wanted = wanted._replace(job_id=(await _job_row(session, call, ref))["id"])
+            finished_only = wanted.start or wanted.end or wanted.error_code
+            if finished_at is None and wanted.status in (None, "RUNNING") and not finished_only:
+                rows = await history.list_running(session, tenant, wanted, last_id, most)
+            if wanted.status != "RUNNING" and len(rows) < most:
+                before = None if finished_at is None else (from_microseconds(finished_at), last_id or 0)
+                finished = await history.list_finished(session, tenant, wanted, before, most)
+                # An attempt that ended between the two reads is shown as it ended.
+                ended = {row["id"] for row in finished}
+                rows = [row for row in rows if row["id"] not in ended] + finished
+        items = [run_view(row["job_id"], row) for row in rows[: query.limit]]
+        cursor = None
+        if len(rows) > query.limit:
+            last = items[-1]
+            cursor = cursor_of(last.finished_at and microseconds(last.finished_at), int(last.run_id))
+        return Page(items=items, next_cursor=cursor)
+
+    async def events(self, call: Call, ref: str, query: PageQuery) -> Page[Event]:
+        (before,) = position_of(query.cursor, tuple[Number]) or (None,)
+        async with self._db.session() as session:
+            job_id = (await _job_row(session, call, ref))["id"]
+            rows = await job_lists.list_events(session, job_id, before, query.limit + 1)
+        items = [
+            Event(event_id=event_id, action=action, by=by, at=at, detail=detail)
+            for event_id, action, by, at, detail in rows[: query.limit]
+        ]
+        cursor = cursor_of(items[-1].event_id) if len(rows) > query.limit else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def dead_letters(self, call: Call, query: DeadLetterQuery) -> Page[DeadLetter]:
+        position = position_of(query.cursor, tuple[Microseconds, Id])
+        before = position and (from_microseconds(position[0]), position[1])
+        async with self._db.session() as session:
+            wanted = await dead_letter_filter(session, call, query)
+            rows = await dead_letters.list_dead_letters(
+                session, call.caller.tenant, wanted, query.limit + 1, before
+            )
+        items = [DeadLetter(**row) for row in rows[: query.limit]]
+        cursor = None
+        if len(rows) > query.limit:
+            cursor = cursor_of(microseconds(items[-1].failed_at), items[-1].fire_id)
+        return Page(items=items, next_cursor=cursor)
+
+    async def preview(self, call: Call, request: PreviewRequest) -> Preview:
+        schedule = normalise(request.schedule)
+        given = request.after
+        after = self._membership.clock.now() if given is None else parse_time(given, "after")
+        return Preview(next=preview(schedule, after, request.count))
+
+
+async def _job_row(session: Session, call: Call, ref: str) -> Record:
+    job_id = await job_id_of(session, call, ref)
+    rows = await job_lists.read_jobs(session, call.caller.tenant, [job_id])
+    if not rows:
+        raise no_such("job", ref)
+    return rows[0]
