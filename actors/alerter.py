@@ -52,6 +52,8 @@ class Alerter:
         if groups:
             now, (job_id,) = self._ids.take(self._membership.clock.now(), 1)
             payload = Raw(json.encode(alert_message(tenant, name, now, groups)))
-            request = JobRequest(target=alert["target"], payload=payload, labels={ALERT_LABEL: name})
+            request = JobRequest(
+                target=alert["target"], payload=payload, labels={ALERT_LABEL: name}
+            )
             job = NewJob(job_id, tenant, define(request), False, now, now, "alert", is_alert=True)
             await insert_jobs(session, [job])

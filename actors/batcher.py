@@ -23,7 +23,7 @@ class Batcher(Generic[Item, Result]):
         batch: int = 2000,
         mailbox: int = 20_000,
     ) -> None:
-        """`batch` and `mailbox` bound the summed sizes of the items applied at once, and waiting."""
+        """`batch` and `mailbox` bound the summed sizes of the items being applied and waiting."""
         self._apply = apply
         self._batch = batch
         self._mailbox = mailbox

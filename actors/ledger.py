@@ -122,7 +122,9 @@ class Ledger:
 
     async def _renew(self, requests: list[Renew]) -> list[Denials]:
         async with self._db.session() as session:
-            denials = await starts.renew(session, [c for request in requests for c in request.claims])
+            denials = await starts.renew(
+                session, [c for request in requests for c in request.claims]
+            )
         return [_those_of(request.claims, denials) for request in requests]
 
     async def _finish(self, requests: list[Finish]) -> list[Denials]:

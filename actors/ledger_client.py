@@ -55,7 +55,9 @@ class LedgerClient:
         self._shunned = {node: until for node, until in self._shunned.items() if until > now}
         node = next((node for node in self._ledgers if node not in self._shunned), ANY_LEDGER)
         try:
-            return await self._bus.request(self._bus.subjects.ledger(node, operation), body, TIMEOUT)
+            return await self._bus.request(
+                self._bus.subjects.ledger(node, operation), body, TIMEOUT
+            )
         except Unavailable:
             self._shunned[node] = time.monotonic() + SHUN_FOR
             raise

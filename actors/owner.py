@@ -143,7 +143,9 @@ class Owner:
         if not due:
             return False
         each_task = math.ceil(SETTLE_BATCH / len(due))
-        since = dict(chain.from_iterable(islice(lanes.items(), each_task) for lanes in due.values()))
+        since = dict(
+            chain.from_iterable(islice(lanes.items(), each_task) for lanes in due.values())
+        )
         each = math.ceil(SETTLE_BATCH / len(since))
         async with self._db.transaction() as session:
             settled = await heads.settle_lanes(session, since, each, self._buckets)
@@ -208,7 +210,7 @@ class Owner:
         since: dict[str, datetime],
         taken: Iterable[tuple[str, datetime]],
     ) -> None:
-        """A lane that gave all that was wanted may have more. Another sleeps until its next fire."""
+        """A lane that gave all that was wanted may have more. Others sleep until their next."""
         agenda = self._agendas[state]
         counts: Counter[str] = Counter()
         reached = dict(since)

@@ -102,7 +102,9 @@ class Runner:
             self._on_free_slot()
 
     def _time_out(self, run: _Run) -> None:
-        error = f"not done within its timeout of {format_duration(timedelta(seconds=run.fire.timeout))}"
+        error = (
+            f"not done within its timeout of {format_duration(timedelta(seconds=run.fire.timeout))}"
+        )
         _stop(run, Outcome("TIMED_OUT", error=error, error_code="timeout"))
 
     async def _renew(self, runs: list[_Run]) -> None:

@@ -100,7 +100,9 @@ class Node:
     async def _webhook_executor(self, resources: AsyncExitStack) -> Executor:
         settings = self._settings
         webhooks = await resources.enter_async_context(
-            Webhooks(settings.allow_targets, Secrets(self._actors_db).of, settings.webhook_concurrency)
+            Webhooks(
+                settings.allow_targets, Secrets(self._actors_db).of, settings.webhook_concurrency
+            )
         )
         self._executor = Executor(
             self._bus,

@@ -26,7 +26,9 @@ class Access:
     async def authenticate(self, key: str) -> Caller:
         caller = await self._keys.submit(key)
         if caller is None:
-            raise Unauthorized("the API key is unknown or revoked: `tickwheel keys create` makes one")
+            raise Unauthorized(
+                "the API key is unknown or revoked: `tickwheel keys create` makes one"
+            )
         if rate := caller.max_request_rate:
             now = time.monotonic()
             left, then = self._allowances.get(caller.tenant, (rate, now))

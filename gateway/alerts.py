@@ -43,7 +43,9 @@ class Alerts:
 
     async def get(self, call: Call, name: str) -> Alert:
         async with self._db.session() as session:
-            rows = await alerts.list_alerts(session, call.caller.tenant, existing_name("alert", name))
+            rows = await alerts.list_alerts(
+                session, call.caller.tenant, existing_name("alert", name)
+            )
         if not rows:
             raise no_such("alert", name)
         return _view(rows[0])

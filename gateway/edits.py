@@ -103,14 +103,20 @@ class Edits:
                     return Cancelled(count=count)
                 wanted = await job_lists.matching_ids(session, ids, labels, finished_too=abort)
                 found = await jobs.lock_jobs(session, tenant, wanted)
-                found = [j for j in found if set(labels) <= set(jobs.label_texts(j.definition.labels))]
+                found = [
+                    j for j in found if set(labels) <= set(jobs.label_texts(j.definition.labels))
+                ]
                 count += await self._cancel(session, call, found, abort)
             last = ids[-1]
 
-    async def _cancel(self, session: Session, call: Call, found: list[StoredJob], abort: bool) -> int:
+    async def _cancel(
+        self, session: Session, call: Call, found: list[StoredJob], abort: bool
+    ) -> int:
         done = await cancel_jobs(session, found, self._membership.clock.now(), abort=abort)
         detail = "running attempts are aborted" if abort else None
-        await jobs.add_events(session, call.caller.key_id, [(j.id, "cancelled", detail) for j in done])
+        await jobs.add_events(
+            session, call.caller.key_id, [(j.id, "cancelled", detail) for j in done]
+        )
         return len(done)
 
     async def _put(
@@ -148,7 +154,9 @@ class Edits:
                     check_version(call, job)
                     definition = define(request, job.definition if job else None)
                     if job is None or (job.finished and _asks_for_more(job, definition)):
-                        new = self._creation.new_job(call, definition, paused=request.paused is True)
+                        new = self._creation.new_job(
+                            call, definition, paused=request.paused is True
+                        )
                         created.append(new)
                         ids.append(new.id)
                         continue
@@ -164,7 +172,9 @@ class Edits:
     def _change(
         self, call: Call, job: StoredJob, definition: Definition, request: JobRequest, now: datetime
     ) -> Change | None:
-        status = job.status if request.paused is UNSET else "PAUSED" if request.paused else "SCHEDULED"
+        status = (
+            job.status if request.paused is UNSET else "PAUSED" if request.paused else "SCHEDULED"
+        )
         debounced = request.schedule is not UNSET and definition.schedule.delay is not None
         restarts = debounced or definition.schedule != job.definition.schedule
         if not restarts and status == job.status and definition == job.definition:
@@ -184,7 +194,7 @@ class Edits:
 
 
 def _asks_for_more(finished: StoredJob, definition: Definition) -> bool:
-    """A job that ran its course is not run again for being put again. A cancelled one comes back."""
+    """A job that ran its course does not run again for being put. A cancelled one comes back."""
     restarts = definition.schedule.delay is not None or finished.status == "CANCELLED"
     return restarts or definition != finished.definition
 

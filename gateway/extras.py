@@ -15,6 +15,7 @@ from tickwheel.domain.lanes import lane_key
 from tickwheel.domain.models import Backfilled, Replayed, Triggered
 from tickwheel.domain.problems import Conflict, Invalid, quoted
 from tickwheel.domain.requests import BackfillRequest, DeadLetterFilter, ReplayRequest
+from tickwheel.domain.settling import Skip
 from tickwheel.domain.times import format_time, parse_time
 from tickwheel.gateway.access import check_quotas, check_task_allowed, writer
 from tickwheel.gateway.filters import dead_letter_filter
@@ -22,7 +23,6 @@ from tickwheel.gateway.lookup import locked_job
 from tickwheel.gateway.repeats import keyed, once
 from tickwheel.store import dead_letters, fires, history, jobs
 from tickwheel.store.database import Database, Session
-from tickwheel.domain.settling import Skip
 from tickwheel.store.endings import record_unborn, skipped
 from tickwheel.store.fires import NewFire
 from tickwheel.store.jobs import StoredJob
@@ -83,13 +83,19 @@ class Extras:
             raise Invalid("`endTime` must be later than `startTime`")
         job = await _runnable_job(session, call, ref)
         if not job.definition.schedule.recurring:
-            raise Conflict("only a recurring job can be backfilled: trigger it", code="not_recurring")
+            raise Conflict(
+                "only a recurring job can be backfilled: trigger it", code="not_recurring"
+            )
         now = self._clock.now()
         existing = await fires.fires_of(session, [job.id])
         # From the head on, occurrences are the schedule's own to fire.
-        times = _occurrences(job, start, min(end, now, *(f.scheduled_for for f in existing if f.is_head)))
+        times = _occurrences(
+            job, start, min(end, now, *(f.scheduled_for for f in existing if f.is_head))
+        )
         waiting = {fire.scheduled_for for fire in existing}.intersection(times)
-        succeeded = set() if request.force else await history.succeeded_among(session, job.id, times)
+        succeeded = (
+            set() if request.force else await history.succeeded_among(session, job.id, times)
+        )
         times = [at for at in times if at not in waiting and at not in succeeded]
         if times and not request.dry_run:
             await dead_letters.take_dead_letters(session, [fire_id_of(job.id, at) for at in times])
@@ -107,7 +113,9 @@ class Extras:
     async def _replay(self, call: Call, request: ReplayRequest, session: Session) -> Replayed:
         tenant = call.caller.tenant
         wanted = await dead_letter_filter(session, call, request.filter or DeadLetterFilter())
-        fire_ids = None if request.fire_ids is None else [_fire_id(text) for text in request.fire_ids]
+        fire_ids = (
+            None if request.fire_ids is None else [_fire_id(text) for text in request.fire_ids]
+        )
         found = await dead_letters.find_replayable(
             session, tenant, wanted, fire_ids, MOST_REPLAYED + 1
         )
@@ -134,7 +142,10 @@ class Extras:
         ]
         counts = Counter(job_id for job_id, _ in letters)
         await _add(session, call, [owners[job_id] for job_id in counts], replays)
-        events = [(job_id, "replayed", f"{count:,} of its dead letters") for job_id, count in counts.items()]
+        events = [
+            (job_id, "replayed", f"{count:,} of its dead letters")
+            for job_id, count in counts.items()
+        ]
         await jobs.add_events(session, call.caller.key_id, events)
         return Replayed(count=len(letters), more=more, dry_run=False)
 
@@ -150,7 +161,9 @@ async def _runnable_job(session: Session, call: Call, ref: str) -> StoredJob:
 def _fire(job: StoredJob, scheduled_for: datetime, due_at: datetime) -> NewFire:
     lane, bucket = lane_key(job.tenant, job.definition), bucket_of(job.id)
     paused = job.status == "PAUSED"
-    return NewFire(job.id, scheduled_for, due_at, lane, bucket, "held" if paused else "pending", "backfill")
+    return NewFire(
+        job.id, scheduled_for, due_at, lane, bucket, "held" if paused else "pending", "backfill"
+    )
 
 
 async def _add(

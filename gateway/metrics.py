@@ -1,4 +1,4 @@
-"""A node's Prometheus metrics. No label holds a tenant, a task or a host, so their number is fixed."""
+"""A node's Prometheus metrics. No label names a tenant, task or host, so labels are bounded."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -45,7 +45,9 @@ class Metrics(Collector):
         )
         started = CounterMetricFamily("tickwheel_starts", "Attempts started", labels=kind)
         runs = CounterMetricFamily("tickwheel_runs", "Runs by outcome", labels=[*kind, "status"])
-        lost = CounterMetricFamily("tickwheel_losses", "Attempts lost with their executor", labels=kind)
+        lost = CounterMetricFamily(
+            "tickwheel_losses", "Attempts lost with their executor", labels=kind
+        )
         dead = CounterMetricFamily("tickwheel_dead_letters", "Fires failed for good", labels=kind)
         bounds = [*map(str, LATENESS_BOUNDS), "+Inf"]
         for name, tally in self._statistician.totals.items():
@@ -63,15 +65,20 @@ class Metrics(Collector):
 
     def _backlog(self) -> Iterator[Metric]:
         labels = ["kind", "worker"]
-        size = GaugeMetricFamily("tickwheel_backlog", "Due fires in this node's buckets", labels=labels)
-        age = GaugeMetricFamily("tickwheel_backlog_age_seconds", "Of the oldest of them", labels=labels)
+        size = GaugeMetricFamily(
+            "tickwheel_backlog", "Due fires in this node's buckets", labels=labels
+        )
+        age = GaugeMetricFamily(
+            "tickwheel_backlog_age_seconds", "Of the oldest of them", labels=labels
+        )
         executors = self._membership.roster.executors
         for kind in self._statistician.totals:
             for worker, live in (("live", True), ("none", False)):
                 lanes = [
                     backlog
                     for backlog in self._statistician.backlog
-                    if kind_of(backlog.lane) == kind and (lane_of(backlog.lane).task in executors) == live
+                    if kind_of(backlog.lane) == kind
+                    and (lane_of(backlog.lane).task in executors) == live
                 ]
                 oldest = min((lane.oldest for lane in lanes if lane.oldest), default=None)
                 seconds = (self._membership.clock.now() - oldest).total_seconds() if oldest else 0

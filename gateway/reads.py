@@ -67,7 +67,9 @@ class Reads:
             if finished_at is None and wanted.status in (None, "RUNNING") and not finished_only:
                 rows = await history.list_running(session, tenant, wanted, last_id, most)
             if wanted.status != "RUNNING" and len(rows) < most:
-                before = None if finished_at is None else (from_microseconds(finished_at), last_id or 0)
+                before = (
+                    None if finished_at is None else (from_microseconds(finished_at), last_id or 0)
+                )
                 finished = await history.list_finished(session, tenant, wanted, before, most)
                 # An attempt that ended between the two reads is shown as it ended.
                 ended = {row["id"] for row in finished}
@@ -76,7 +78,9 @@ class Reads:
         cursor = None
         if len(rows) > query.limit:
             last = items[-1]
-            cursor = cursor_of(last.finished_at and microseconds(last.finished_at), int(last.run_id))
+            cursor = cursor_of(
+                last.finished_at and microseconds(last.finished_at), int(last.run_id)
+            )
         return Page(items=items, next_cursor=cursor)
 
     async def events(self, call: Call, ref: str, query: PageQuery) -> Page[Event]:

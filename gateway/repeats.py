@@ -20,13 +20,16 @@ def keyed(call: Call, *request: object) -> Keyed | None:
     """`request` is compared as parsed, so spelling, spacing and transport make no difference."""
     if call.idempotency_key is None:
         return None
-    return Keyed(call.caller.tenant, call.idempotency_key, hashlib.sha256(_encode(request)).digest())
+    return Keyed(
+        call.caller.tenant, call.idempotency_key, hashlib.sha256(_encode(request)).digest()
+    )
 
 
 def first_answer(request: Keyed, earlier: Keyed, kind: type[T]) -> Answer[T]:
     if earlier.fingerprint != request.fingerprint:
         raise Invalid(
-            f"the idempotency key {quoted(request.key)} was used for another request: use a new key",
+            f"the idempotency key {quoted(request.key)} was used for another request:"
+            " use a new key",
             code="idempotency_key_reused",
         )
     return Answer(json.decode(earlier.answer or b"", type=kind), replayed=True)

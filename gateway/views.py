@@ -70,7 +70,9 @@ async def job_views(session: Session, rows: Sequence[Record], roster: Roster) ->
     for row in rows:
         job = stored_job(row)
         status = row["status"]
-        view = _job(job.id, job.definition, status, job.version, row["created_at"], row["updated_at"])
+        view = _job(
+            job.id, job.definition, status, job.version, row["created_at"], row["updated_at"]
+        )
         view.attempts = row["running_attempt"] or row["attempts"]
         view.last_run = row["last_run"] and run_view(job.id, row["last_run"])
         view.last_failure = row["last_failure"] and run_view(job.id, row["last_failure"])

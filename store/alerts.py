@@ -34,7 +34,8 @@ async def put_alert(
 
 async def list_alerts(session: Session, tenant: str, name: str | None = None) -> list[Record]:
     return await session.fetch(
-        f"SELECT {_ALERT} FROM alerts WHERE tenant = $1 AND coalesce(name = $2, true) ORDER BY name",
+        f"""SELECT {_ALERT} FROM alerts WHERE tenant = $1 AND coalesce(name = $2, true)
+        ORDER BY name""",
         tenant,
         name,
     )
@@ -88,7 +89,8 @@ async def note_late_fires(session: Session, tenant: str, name: str) -> None:
             SELECT late_until, greatest(late_until, now() - late_after) AS until FROM alerts
             WHERE tenant = $1 AND name = $2
         ), advanced AS (
-            UPDATE alerts SET late_until = (SELECT until FROM checked) WHERE tenant = $1 AND name = $2
+            UPDATE alerts SET late_until = (SELECT until FROM checked)
+            WHERE tenant = $1 AND name = $2
         )
         {noting(f"({_LATE_FIRES})", alerts="name = $2")}""",
         tenant,
@@ -112,7 +114,8 @@ async def take_events(session: Session, tenant: str, name: str) -> list[Record]:
                 ORDER BY id LIMIT {_EVENTS_AT_ONCE}))
             RETURNING id, kind, count, samples
         )
-        SELECT kind, sum(count)::bigint AS count, (array_agg(samples::text ORDER BY id))[1:5] AS samples
+        SELECT kind, sum(count)::bigint AS count,
+            (array_agg(samples::text ORDER BY id))[1:5] AS samples
         FROM taken GROUP BY kind""",
         tenant,
         name,

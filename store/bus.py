@@ -120,7 +120,8 @@ class Bus:
         self._interests.remove(interest)
         if self.is_up and interest.subscription is not None:
             with suppress(nats.errors.Error, TimeoutError):
-                await asyncio.wait_for(interest.subscription.drain(), 0.5)
+                draining = interest.subscription.drain()  # type: ignore[no-untyped-call]
+                await asyncio.wait_for(draining, 0.5)
         await _unsubscribe(interest)
 
     async def publish(
@@ -146,7 +147,7 @@ class Bus:
             del self._answers[reply]
         if message is None or not message.data:
             raise Unavailable(f"nobody answers on {subject}")
-        return message.data
+        return bytes(message.data)
 
     async def _on_answer(self, message: Msg) -> None:
         answer = self._answers.get(message.subject)

@@ -63,7 +63,9 @@ class _Plan:
                 fire = first_fire(job.id, head.lane, job.definition, at, self.now, paused=False)
                 self.added.append(fire._replace(remaining=head.remaining))
 
-    def restart(self, old: StoredJob, new: StoredJob, at: datetime, fires: list[ExistingFire]) -> None:
+    def restart(
+        self, old: StoredJob, new: StoredJob, at: datetime, fires: list[ExistingFire]
+    ) -> None:
         kept = []
         for fire in fires:
             own = fire.origin == "schedule" and not old.definition.schedule.recurring
@@ -101,7 +103,9 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
     if not changes:
         return
     job_ids = [change.old.id for change in changes]
-    await settle_jobs(session, [old.id for old, _, _ in changes if old.definition.schedule.recurring])
+    await settle_jobs(
+        session, [old.id for old, _, _ in changes if old.definition.schedule.recurring]
+    )
     await update_jobs(session, [(old, new) for old, new, _ in changes], now)
     retimed = [
         old.id
@@ -110,7 +114,9 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
     ]
     await recall(session, job_ids, retimed)
 
-    moved = [c for c in changes if c.first or (c.old.status, c.new.status) == ("PAUSED", "SCHEDULED")]
+    moved = [
+        c for c in changes if c.first or (c.old.status, c.new.status) == ("PAUSED", "SCHEDULED")
+    ]
     if moved:
         fires: dict[str, list[ExistingFire]] = {change.old.id: [] for change in moved}
         for fire in await fires_of(session, fires):

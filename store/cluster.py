@@ -28,7 +28,8 @@ async def heartbeat(
         SELECT
             (SELECT json_agg(n) FROM (
                 SELECT id, roles, last_bucket - first_bucket + 1 AS buckets, started_at
-                FROM (TABLE me UNION ALL SELECT * FROM nodes WHERE lease_until > now() AND id <> $1) n
+                FROM (TABLE me UNION ALL
+                      SELECT * FROM nodes WHERE lease_until > now() AND id <> $1) n
                 ORDER BY id) n),
             (SELECT coalesce(json_agg(e), '[]') FROM (
                 SELECT id, tasks, concurrency, started_at FROM executors WHERE lease_until > now()
@@ -64,7 +65,8 @@ async def greet(session: Session, hellos: Sequence[Hello]) -> None:
             SELECT worker_id, tasks, concurrency,
                 now() + (tasks <> '{{}}')::integer * interval '{EXECUTOR_LEASE} seconds'
             FROM hello ORDER BY worker_id
-            ON CONFLICT (id) DO UPDATE SET tasks = excluded.tasks, lease_until = excluded.lease_until
+            ON CONFLICT (id) DO UPDATE
+            SET tasks = excluded.tasks, lease_until = excluded.lease_until
         ), offered AS (
             INSERT INTO tasks SELECT DISTINCT unnest(tasks) FROM hello ORDER BY 1
             ON CONFLICT DO NOTHING

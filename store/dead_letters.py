@@ -23,7 +23,8 @@ async def list_dead_letters(
         last = f"{p(before[0], 'timestamptz')}, {p(before[1], 'uuid')}"
         conditions += f" AND (failed_at, fire_id) < ({last})"
     return await session.fetch(
-        f"""SELECT fire_id::text, job_id::text, (SELECT name FROM jobs WHERE id = d.job_id) AS job_name,
+        f"""SELECT fire_id::text, job_id::text,
+            (SELECT name FROM jobs WHERE id = d.job_id) AS job_name,
             task AS type, scheduled_for, failed_at, attempts, error, error_code
         FROM dead_letters d WHERE {conditions}
         ORDER BY failed_at DESC, d.fire_id DESC LIMIT {p(most, "integer")}""",
@@ -45,8 +46,10 @@ async def find_replayable(
     )
 
 
-async def take_dead_letters(session: Session, fire_ids: Sequence[str]) -> list[tuple[str, datetime]]:
-    """Removes those that are still there, and gives their jobs and scheduled times, oldest first."""
+async def take_dead_letters(
+    session: Session, fire_ids: Sequence[str]
+) -> list[tuple[str, datetime]]:
+    """Removes those still there, and gives their jobs and scheduled times, oldest first."""
     rows = await session.fetch(
         """DELETE FROM dead_letters WHERE fire_id = ANY ($1::uuid[])
         RETURNING scheduled_for, job_id::text""",
@@ -55,7 +58,9 @@ async def take_dead_letters(session: Session, fire_ids: Sequence[str]) -> list[t
     return [(job_id, at) for at, job_id in sorted(map(tuple, rows))]
 
 
-def _conditions(p: Parameters, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None) -> str:
+def _conditions(
+    p: Parameters, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None
+) -> str:
     keys, rest = [], [f"tenant = {p(tenant, 'text')}"]
     if fire_ids is not None:
         keys.append(f"fire_id = ANY ({p(fire_ids, 'uuid[]')})")

@@ -53,7 +53,8 @@ WITH ending AS (
     WHERE f.ctid = e.address AND f.fence IS NOT DISTINCT FROM e.fence AND e.retry_in IS NULL
     RETURNING e.*
 ), retried AS (
-    UPDATE fires f SET due_at = now() + e.retry_in * interval '1s', losses = losses + e.lost::integer,
+    UPDATE fires f SET due_at = now() + e.retry_in * interval '1s',
+        losses = losses + e.lost::integer,
         (lane, state) = (
             SELECT lane, CASE WHEN status = 'PAUSED' THEN 'held' ELSE 'pending' END::fire_state
             FROM jobs WHERE id = e.job_id),
@@ -92,9 +93,11 @@ WITH ending AS (
                 SELECT FROM fires WHERE job_id = e.job_id OFFSET e.removed) AS done
         FROM jobs WHERE id = e.job_id LIMIT 1) now
     WHERE e.is_latest AND j.ctid = now.address
-    RETURNING e.job_id, j.overlap <> 'allow' AS serial, now.was_failing AND NOT now.failing AS mended
+    RETURNING e.job_id, j.overlap <> 'allow' AS serial,
+        now.was_failing AND NOT now.failing AS mended
 )
-SELECT e.*, j.* FROM (SELECT array_agg(position) AS positions, array_agg(lane) AS lanes FROM ended) e,
+SELECT e.*, j.* FROM
+    (SELECT array_agg(position) AS positions, array_agg(lane) AS lanes FROM ended) e,
     (SELECT array_agg(job_id::text) FILTER (WHERE serial) AS serial,
             array_agg(job_id::text) FILTER (WHERE mended) AS mended FROM concluded) j
 """
@@ -178,17 +181,20 @@ async def _fail(session: Session, reports: dict[int, Report]) -> list[Ending]:
         )  # fmt: skip
         if dead:
             fire_id = fire_id_of(job_id, scheduled_for)
-            letters.append((fire_id, job_id, scheduled_for, attempts, lane, error, outcome.error_code))
+            letters.append(
+                (fire_id, job_id, scheduled_for, attempts, lane, error, outcome.error_code)
+            )
         elif delay is not None:
             session.news.hint(lane, now + timedelta(seconds=delay), bucket_of(job_id))
     if letters:
         await session.execute(
             """INSERT INTO dead_letters (fire_id, job_id, scheduled_for, attempts, tenant, task,
                                          error, error_code)
-            SELECT fire_id, job_id, at, attempts, split_part(lane, ' ', 1), split_part(lane, ' ', 2),
-                error, code
+            SELECT fire_id, job_id, at, attempts, split_part(lane, ' ', 1),
+                split_part(lane, ' ', 2), error, code
             FROM unnest($1::uuid[], $2::uuid[], $3::timestamptz[], $4::integer[], $5::text[],
-                        $6::text[], $7::text[]) AS d (fire_id, job_id, at, attempts, lane, error, code)
+                        $6::text[], $7::text[])
+                AS d (fire_id, job_id, at, attempts, lane, error, code)
             ON CONFLICT (fire_id) DO UPDATE SET failed_at = now(), attempts = excluded.attempts,
                 error = excluded.error, error_code = excluded.error_code""",
             *columns(letters, 7),
@@ -218,7 +224,10 @@ async def record_unborn(session: Session, endings: Sequence[tuple[str, Ending]])
     """Records occurrences that never were fires. Each comes with its job's lane."""
     await add_fires(
         session,
-        [NewFire(e.job_id, e.scheduled_for, e.scheduled_for, lane, 0, "held") for lane, e in endings],
+        [
+            NewFire(e.job_id, e.scheduled_for, e.scheduled_for, lane, 0, "held")
+            for lane, e in endings
+        ],
     )
     await record(session, [ending for _, ending in endings])
 

@@ -64,7 +64,8 @@ async def remove_fires(session: Session, keys: Sequence[tuple[str, datetime]]) -
     if keys:
         await session.execute(
             """DELETE FROM fires WHERE ctid = ANY (ARRAY(
-                SELECT f.ctid FROM unnest($1::uuid[], $2::timestamptz[]) AS k (job_id, at), LATERAL (
+                SELECT f.ctid FROM unnest($1::uuid[], $2::timestamptz[]) AS k (job_id, at),
+                LATERAL (
                     SELECT ctid FROM fires
                     WHERE job_id = k.job_id AND scheduled_for = k.at LIMIT 1) f))""",
             *columns(keys, 2),

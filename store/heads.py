@@ -36,7 +36,8 @@ async def settle_lanes(
             WHERE state = 'head' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
               AND bucket BETWEEN $4 AND $5
             ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED
-        ) f, LATERAL (SELECT {_JOB} FROM jobs WHERE id = f.job_id FOR NO KEY UPDATE SKIP LOCKED) j""",
+        ) f, LATERAL (
+            SELECT {_JOB} FROM jobs WHERE id = f.job_id FOR NO KEY UPDATE SKIP LOCKED) j""",
         *(list(since), list(since.values()), each, buckets[0], buckets[-1]),
     )
     await _settle(session, heads)

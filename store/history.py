@@ -45,7 +45,8 @@ async def list_running(
     return await session.fetch(
         f"""SELECT job_id::text, fence AS id, split_part(lane, ' ', 2) AS task, scheduled_for,
             started_at, attempts AS attempt, 'RUNNING' AS status, worker_id
-        FROM fires WHERE {" AND ".join(conditions)} ORDER BY fence DESC LIMIT {p(most, "integer")}""",
+        FROM fires WHERE {" AND ".join(conditions)}
+        ORDER BY fence DESC LIMIT {p(most, "integer")}""",
         *p.values,
     )
 
@@ -68,7 +69,9 @@ async def list_finished(
     bounds = [key]
     if before:
         at = p(before[0], "timestamptz")
-        bounds.append(f"finished_at <= {at} AND (finished_at, id) < ({at}, {p(before[1], 'bigint')})")
+        bounds.append(
+            f"finished_at <= {at} AND (finished_at, id) < ({at}, {p(before[1], 'bigint')})"
+        )
     if wanted.start:
         bounds.append(f"finished_at >= {p(wanted.start, 'timestamptz')}")
     if wanted.end:
@@ -110,7 +113,9 @@ def _keys_of_tenant(p: Parameters, tenant: str, wanted: RunFilter) -> tuple[str,
     return keys, f"tenant = {tenant} AND {key}"
 
 
-async def succeeded_among(session: Session, job_id: str, times: Sequence[datetime]) -> set[datetime]:
+async def succeeded_among(
+    session: Session, job_id: str, times: Sequence[datetime]
+) -> set[datetime]:
     """Which of a job's occurrences, given in order, history shows to have succeeded."""
     if not times:
         return set()

@@ -1,4 +1,4 @@
-"""Idempotency keys. A key is taken in the transaction that does the work, so both or neither stay."""
+"""Idempotency keys. One is taken in the transaction that does the work: both stay, or neither."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -58,19 +58,18 @@ async def list_jobs(
 ) -> tuple[list[Record], bool]:
     """A page after the job with that id and name, and whether more follow."""
     p = Parameters()
-    owner = p(tenant, "text")
     order = "job_id DESC"
     if wanted.name_prefix is not None:
-        ids, order = _by_name(p, owner, wanted, after), "name, job_id"
+        ids, order = _by_name(p, p(tenant, "text"), wanted, after), "name, job_id"
     elif wanted.status in ("CLAIMED", "RUNNING"):
         ids = _by_lease(p, tenant, wanted, after)
     else:
         label, count = await rarest_label(session, tenant, wanted.labels)
         grouped = wanted.status or wanted.task or wanted.last_status
         if label and (count < FEW_JOBS or not grouped):
-            ids = _by_label(p, owner, label, wanted, after)
+            ids = _by_label(p, p(tenant, "text"), label, wanted, after)
         else:
-            ids = _by_group(p, owner, wanted, after, most + 1)
+            ids = _by_group(p, p(tenant, "text"), wanted, after, most + 1)
     rows = await session.fetch(
         f"""SELECT j.*, activity.*, page.following FROM (
             SELECT *, lead(true) OVER page AS following, sum(size) OVER page - size AS bytes_before
@@ -116,7 +115,8 @@ async def matching_ids(
 ) -> list[str]:
     rows = await session.fetch(
         """SELECT id::text FROM jobs WHERE id = ANY ($1::uuid[]) AND labels @> $2 AND (
-            finished_at IS NULL OR $3 AND EXISTS (SELECT FROM fires WHERE job_id = jobs.id OFFSET 0))""",
+            finished_at IS NULL
+            OR $3 AND EXISTS (SELECT FROM fires WHERE job_id = jobs.id OFFSET 0))""",
         *(job_ids, labels, finished_too),
     )
     return [job_id for (job_id,) in rows]
@@ -183,7 +183,8 @@ def _by_label(
     )
     since = f"AND job_id >= {p(first_job_id_at(wanted.start), 'uuid')}" if wanted.start else ""
     source = f"""SELECT job_id FROM job_labels
-        WHERE tenant = {owner} AND label = {p(label, "text")} AND job_id < {p(before, "uuid")} {since}
+        WHERE tenant = {owner} AND label = {p(label, "text")}
+          AND job_id < {p(before, "uuid")} {since}
         ORDER BY job_id DESC OFFSET 0"""
     return _matching(p, source, wanted)
 

@@ -147,7 +147,9 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
                 *(job.is_alert, _labels(job.definition), *_values(lane, job.definition)),
             )
         )
-        fires.append(first_fire(job.id, lane, job.definition, job.first, job.created_at, job.paused))
+        fires.append(
+            first_fire(job.id, lane, job.definition, job.first, job.created_at, job.paused)
+        )
     await _claiming_names(session, _INSERT, rows)
     await add_fires(session, fires)
 
@@ -234,7 +236,7 @@ async def resolve(session: Session, tenant: str, refs: Sequence[str]) -> list[st
             tenant,
             names,
         )
-        found = {name: job_id for name, job_id in rows}
+        found = {row[0]: row[1] for row in rows}
     return [as_uuid(ref) or found[ref] for ref in refs]
 
 

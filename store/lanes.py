@@ -61,7 +61,7 @@ async def first_due(
 
 async def leased_by_lane(session: Session) -> dict[str, int]:
     rows = await session.fetch("SELECT lane, count(*) FROM fires WHERE state = 'leased' GROUP BY 1")
-    return {lane: count for lane, count in rows}
+    return {row[0]: row[1] for row in rows}
 
 
 class Backlog(NamedTuple):

@@ -68,7 +68,8 @@ async def limit_states(
 async def lock_free_limits(session: Session, keys: Collection[LimitKey]) -> set[LimitKey]:
     rows = await session.fetch(
         f"""SELECT k.* FROM {_KEYS}, LATERAL (
-            SELECT FROM limits WHERE tenant = k.tenant AND name = k.name FOR UPDATE SKIP LOCKED) l""",
+            SELECT FROM limits WHERE tenant = k.tenant AND name = k.name
+            FOR UPDATE SKIP LOCKED) l""",
         *columns(keys, 2),
     )
     return {(tenant, name) for tenant, name in rows}

@@ -93,7 +93,9 @@ class Queues:
             "max_waiting": 65536,
         }
         request = {"stream_name": self._stream, "config": config}
-        _checked(await self._ask(f"CONSUMER.DURABLE.CREATE.{self._stream}.{queue_of(task)}", request))
+        _checked(
+            await self._ask(f"CONSUMER.DURABLE.CREATE.{self._stream}.{queue_of(task)}", request)
+        )
 
     async def _ask(self, operation: str, request: object) -> Any:
         body = json.encode(request)

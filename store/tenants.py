@@ -86,7 +86,8 @@ async def rotate_secret(db: Database, name: str, grace: timedelta) -> Tenant:
     return await _one_tenant(
         db,
         f"""UPDATE tenants
-        SET webhook_secret = $2, previous_secret = webhook_secret, previous_secret_until = now() + $3
+        SET webhook_secret = $2, previous_secret = webhook_secret,
+            previous_secret_until = now() + $3
         WHERE name = $1 RETURNING {_TENANT}""",
         name,
         new_secret(),

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support.installation import Installation
 from tickwheel.cli.embedded import NatsServer, PostgresServer
 
 
@@ -18,3 +19,22 @@ def postgres_url(tmp_path_factory):
 def nats_url(tmp_path_factory):
     with NatsServer(tmp_path_factory.mktemp("nats")) as server:
         yield server.url
+
+
+@pytest.fixture
+async def idle(postgres_url, nats_url):
+    """A migrated installation with no node yet."""
+    async with Installation(postgres_url, nats_url) as installation:
+        yield installation
+
+
+@pytest.fixture
+async def tw(idle):
+    """An installation with one node in all roles."""
+    await idle.start_node()
+    return idle
+
+
+@pytest.fixture
+async def receiver(idle):
+    return await idle.receiver()
