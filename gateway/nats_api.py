@@ -21,6 +21,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.micro import service as micro
 
+from tickwheel.domain.problems import Unavailable
 from tickwheel.gateway.nats_requests import ENDPOINTS, answer
 from tickwheel.gateway.service import Service
 from tickwheel.store.bus import Bus
@@ -60,20 +61,13 @@ class NatsApi:
         ]
 
     async def run(self, stop: asyncio.Event) -> None:
-        connecting = asyncio.ensure_future(self._bus.connected())
-        stopping = asyncio.ensure_future(stop.wait())
-        try:
-            await asyncio.wait((connecting, stopping), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            connecting.cancel()
-            stopping.cancel()
-        if stop.is_set():
-            return
-        client = connecting.result()
+        client = await self._bus.connected()
         subscriptions: list[Subscription] = []
         try:
             await self._subscribe(client, subscriptions)
             await self._bus.hold(stop)
+        except nats.errors.ConnectionClosedError:
+            raise Unavailable("the connection to NATS was lost") from None
         finally:
             await self._drain(client, subscriptions)
 
@@ -119,12 +113,8 @@ class NatsApi:
                 handler.cancel()
             await asyncio.gather(*self._handlers, return_exceptions=True)
 
-    def _may_answer(self, message: Msg) -> bool:
-        """Else a caller could have the node publish where only nodes may."""
-        return bool(message.reply) and self._bus.may_reply_to(message.reply)
-
     async def _admit(self, client: Client, endpoint: micro.EndpointStats, message: Msg) -> None:
-        if self._may_answer(message):
+        if self._bus.may_reply_to(message.reply):
             await self._room.acquire()
             handler = asyncio.create_task(self._handle(client, endpoint, message))
             self._handlers.add(handler)
@@ -150,7 +140,7 @@ class NatsApi:
             log.warning("the answer to a request on %s was lost: %s", endpoint.subject, error)
 
     async def _tell(self, report: Callable[[], Discovery], message: Msg) -> None:
-        if self._may_answer(message):
+        if self._bus.may_reply_to(message.reply):
             await message.respond(msgspec.json.encode(report().to_dict()))
 
     def _info(self) -> micro.ServiceInfo:

@@ -148,6 +148,7 @@ _JOBS = {
         answer=models.Triggered,
         status=202,
         idempotent=True,
+        conditional=True,
     ),
     "backfillJob": Route(
         method="POST",
@@ -157,6 +158,7 @@ _JOBS = {
         work=lambda s, a: s.extras.backfill(a.call, a.ref, a.body),
         answer=models.Backfilled,
         idempotent=True,
+        conditional=True,
     ),
     "previewSchedule": Route(
         method="POST",
