@@ -7,18 +7,14 @@ import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import click
 
-from tickwheel.actors.supervisor import CrashLoop
 from tickwheel.cli.worker_processes import run_processes, stop_with_parent
 from tickwheel.config.logs import configure_logging
 from tickwheel.config.settings import load_settings
 from tickwheel.domain.problems import Invalid, Problem, quoted
-
-if TYPE_CHECKING:
-    from tickwheel.worker import Worker
+from tickwheel.worker import Worker
 
 
 @click.command()
@@ -41,29 +37,23 @@ def worker(target: str, concurrency: int | None, processes: int, child: bool) ->
 
     The first Ctrl-C or SIGTERM lets running attempts finish. A second one exits at once.
     """
-    try:
-        settings = load_settings()
-        found = _load(target)
-        # After the import, so that a program's own logging set-up is left alone.
-        if not logging.getLogger().handlers:
-            configure_logging(settings)
-        if concurrency is not None:
-            found.concurrency = concurrency
-        if processes > 1:
-            found.check()
-            options = ["--child", f"--concurrency={found.concurrency}"]
-            command = [sys.executable, "-P", "-m", "tickwheel.cli.worker", *options, "--", target]
-            sys.exit(run_processes(command, processes))
-        if child:
-            stop_with_parent(found.stop)
-        found.run()
-    except (Problem, CrashLoop) as error:
-        raise click.ClickException(str(error)) from None
+    settings = load_settings()
+    found = _load(target)
+    # After the import, so that a program's own logging set-up is left alone.
+    if not logging.getLogger().handlers:
+        configure_logging(settings)
+    if concurrency is not None:
+        found.concurrency = concurrency
+    if processes > 1:
+        found.check()
+        arguments = ["worker", "--child", f"--concurrency={found.concurrency}", "--", target]
+        sys.exit(run_processes([sys.executable, "-Pm", "tickwheel.cli", *arguments], processes))
+    if child:
+        stop_with_parent(found.stop)
+    found.run()
 
 
-def _load(target: str) -> "Worker":
-    from tickwheel.worker import Worker
-
+def _load(target: str) -> Worker:
     location, _, name = (part.strip() for part in target.partition(":"))
     module = _import(location)
     workers = {key: value for key, value in vars(module).items() if isinstance(value, Worker)}
@@ -111,7 +101,3 @@ def _show_import_error(error: Exception) -> None:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack[1:] if "importlib" not in frame.filename]
     report.print()
-
-
-if __name__ == "__main__":
-    worker()

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any, Self, TypeVar, overload
 
 from tickwheel.actors.executor import Executor
-from tickwheel.actors.supervisor import pause, supervise
+from tickwheel.actors.supervisor import supervise
 from tickwheel.actors.threads import Threads
 from tickwheel.actors.traced import traced
 from tickwheel.config.dev_connection import running_dev
@@ -32,7 +32,6 @@ from tickwheel.store.bus import Bus
 log = logging.getLogger(__name__)
 
 MAX_CONCURRENCY = 100_000
-PATIENCE = 5.0
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Hook = TypeVar("Hook", bound=Callable[[], Any])
@@ -183,9 +182,7 @@ class Worker:
             announcement.cancel()
 
     async def _announce(self, worker_id: str) -> None:
-        if not await pause(PATIENCE, self._executor.ready):
-            log.warning("No node has answered yet. Is one running, on this NATS and namespace?")
-            await self._executor.ready.wait()
+        await self._executor.ready.wait()
         extra = {"worker_id": worker_id, "concurrency": self.concurrency}
         log.info("Ready for %s", ", ".join(self._functions), extra=extra)
 
