@@ -1,0 +1,1 @@
+"""Benchmarks and fault runs: real processes on loopback, driven through the public API."""
