@@ -66,10 +66,16 @@ class NatsApi:
         try:
             await self._subscribe(client, subscriptions)
             await self._bus.hold(stop)
+            await self._drain(client, subscriptions)
         except nats.errors.ConnectionClosedError:
             raise Unavailable("the connection to NATS was lost") from None
         finally:
-            await self._drain(client, subscriptions)
+            for subscription in subscriptions:
+                with suppress(nats.errors.Error):
+                    await subscription.unsubscribe()
+            for handler in self._handlers:
+                handler.cancel()
+            await asyncio.gather(*self._handlers, return_exceptions=True)
 
     async def _subscribe(self, client: Client, subscriptions: list[Subscription]) -> None:
         for endpoint in self._endpoints:
@@ -95,23 +101,15 @@ class NatsApi:
                 )
 
     async def _drain(self, client: Client, subscriptions: list[Subscription]) -> None:
-        try:
-            with suppress(nats.errors.Error, TimeoutError):
-                async with asyncio.timeout(DRAIN_SECONDS):
-                    if client.is_connected:
-                        drains = [each.drain() for each in subscriptions]  # type: ignore[no-untyped-call]
-                        await asyncio.gather(*drains)
-                    if self._handlers:
-                        await asyncio.wait(self._handlers)
-                    if client.is_connected:
-                        await client.flush()
-        finally:
-            for subscription in subscriptions:
-                with suppress(nats.errors.Error):
-                    await subscription.unsubscribe()
-            for handler in self._handlers:
-                handler.cancel()
-            await asyncio.gather(*self._handlers, return_exceptions=True)
+        with suppress(nats.errors.Error, TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                if client.is_connected:
+                    drains = [each.drain() for each in subscriptions]  # type: ignore[no-untyped-call]
+                    await asyncio.gather(*drains)
+                if self._handlers:
+                    await asyncio.wait(self._handlers)
+                if client.is_connected:
+                    await client.flush()
 
     async def _admit(self, client: Client, endpoint: micro.EndpointStats, message: Msg) -> None:
         if self._bus.may_reply_to(message.reply):
