@@ -1,11 +1,34 @@
-"""How many more attempts a limit lets start."""
+"""What a limit is, and how many more attempts it lets start."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from tickwheel.domain.durations import parse_duration
+from tickwheel.domain.problems import Invalid
+from tickwheel.domain.requests import LimitRequest
+
 # Starts this close together, as a share of `per`, are logged as one entry at the later time.
 # That bounds the log, and errs only on the side of waiting.
 _MERGE = 1 / 50
+
+
+class LimitDefinition(NamedTuple):
+    concurrency: int | None
+    rate: int | None
+    per: timedelta | None
+
+
+def define_limit(request: LimitRequest) -> LimitDefinition:
+    if request.concurrency is None and request.rate is None:
+        raise Invalid("a limit needs a `concurrency`, a `rate` or both")
+    if request.rate is None and request.per is not None:
+        raise Invalid("`per` needs a `rate`")
+    per = None
+    if request.rate is not None:
+        per = parse_duration("1s" if request.per is None else request.per, "per")
+        if per < timedelta(milliseconds=100):
+            raise Invalid("`per` must be at least 100ms")
+    return LimitDefinition(request.concurrency, request.rate, per)
 
 
 class LimitState(NamedTuple):

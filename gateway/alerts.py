@@ -1,22 +1,18 @@
 """A tenant's alerts."""
 
-from datetime import timedelta
-
 from asyncpg import Record
 
+from tickwheel.domain.alerts import define_alert
 from tickwheel.domain.callers import Call
-from tickwheel.domain.durations import format_duration, parse_duration
-from tickwheel.domain.models import WEBHOOK, Alert, AlertKind, Page
-from tickwheel.domain.problems import Invalid
+from tickwheel.domain.durations import format_duration
+from tickwheel.domain.models import WEBHOOK, Alert, Page
 from tickwheel.domain.requests import AlertRequest
-from tickwheel.domain.validation import check_labels, check_name, check_target
+from tickwheel.domain.validation import check_name
 from tickwheel.gateway.access import Access, check_task_allowed, writer
 from tickwheel.gateway.lookup import existing_name, no_such
 from tickwheel.store import alerts
 from tickwheel.store.database import Database
 from tickwheel.store.jobs import label_texts, labels_of
-
-DEFAULT_KINDS: list[AlertKind] = ["failed", "recovered", "late"]
 
 
 class Alerts:
@@ -27,14 +23,9 @@ class Alerts:
     async def put(self, call: Call, name: str, request: AlertRequest) -> Alert:
         caller, name = writer(call), check_name(name, "name")
         check_task_allowed(caller, WEBHOOK)
-        target, host = check_target(request.target)
+        target, host, kinds, wanted, late_after, cooldown = define_alert(request)
         self._access.check_host(host)
-        kinds = list(dict.fromkeys(request.on or DEFAULT_KINDS))
-        labels = label_texts(check_labels(request.labels))
-        late_after = parse_duration(request.late_after, "lateAfter")
-        cooldown = parse_duration(request.cooldown, "cooldown")
-        if min(late_after, cooldown) < timedelta(seconds=1):
-            raise Invalid("`lateAfter` and `cooldown` must be at least 1s")
+        labels = label_texts(wanted)
         async with self._db.transaction() as session:
             await alerts.put_alert(
                 session, caller.tenant, name, target, kinds, labels, late_after, cooldown

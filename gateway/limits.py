@@ -1,12 +1,11 @@
 """A tenant's limits."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from tickwheel.domain.callers import Call
-from tickwheel.domain.durations import format_duration, parse_duration
+from tickwheel.domain.durations import format_duration
+from tickwheel.domain.limits import define_limit
 from tickwheel.domain.models import Limit, Page
-from tickwheel.domain.problems import Invalid
 from tickwheel.domain.requests import LimitRequest
 from tickwheel.domain.validation import check_name
 from tickwheel.gateway.access import writer
@@ -21,17 +20,9 @@ class Limits:
 
     async def put(self, call: Call, name: str, request: LimitRequest) -> Limit:
         tenant, name = writer(call).tenant, check_name(name, "name")
-        if request.concurrency is None and request.rate is None:
-            raise Invalid("a limit needs a `concurrency`, a `rate` or both")
-        if request.rate is None and request.per is not None:
-            raise Invalid("`per` needs a `rate`")
-        per = None
-        if request.rate is not None:
-            per = parse_duration("1s" if request.per is None else request.per, "per")
-            if per < timedelta(milliseconds=100):
-                raise Invalid("`per` must be at least 100ms")
+        limit = define_limit(request)
         async with self._db.transaction() as session:
-            await limits.put_limit(session, (tenant, name), request.concurrency, request.rate, per)
+            await limits.put_limit(session, (tenant, name), *limit)
             return (await _views(session, tenant, [name]))[0]
 
     async def get(self, call: Call, name: str) -> Limit:

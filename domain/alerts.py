@@ -1,0 +1,33 @@
+"""Turns an alert request into the alert that it asks for."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from tickwheel.domain.checks import check_labels, check_target
+from tickwheel.domain.durations import parse_duration
+from tickwheel.domain.models import AlertKind
+from tickwheel.domain.problems import Invalid
+from tickwheel.domain.requests import AlertRequest
+
+DEFAULT_KINDS: list[AlertKind] = ["failed", "recovered", "late"]
+
+
+class AlertDefinition(NamedTuple):
+    target: str
+    host: str
+    on: list[AlertKind]
+    labels: dict[str, str]
+    late_after: timedelta
+    cooldown: timedelta
+
+
+def define_alert(request: AlertRequest) -> AlertDefinition:
+    target, host = check_target(request.target)
+    kinds = list(dict.fromkeys(request.on or DEFAULT_KINDS))
+    labels = check_labels(request.labels)
+    late_after = parse_duration(request.late_after, "lateAfter")
+    cooldown = parse_duration(request.cooldown, "cooldown")
+    for field, span in (("lateAfter", late_after), ("cooldown", cooldown)):
+        if span < timedelta(seconds=1):
+            raise Invalid(f"`{field}` must be at least 1s")
+    return AlertDefinition(target, host, kinds, labels, late_after, cooldown)
