@@ -87,6 +87,13 @@ def _file(value: object) -> Path:
     return path
 
 
+def _trace_url(value: object) -> str:
+    url = _text(value)
+    if not re.match(r"https?://\S+\Z", url, re.IGNORECASE) or "{trace_id}" not in url:
+        raise ValueError("expected an http or https URL with `{trace_id}` where the id goes")
+    return url
+
+
 def _setting(default: Any, read: Callable[[object], Any], *, secret: bool = False) -> Any:
     return field(default=default, metadata={"read": read}, repr=not secret)
 
@@ -117,6 +124,7 @@ class Settings:
     dead_letter_retention: timedelta = _setting(timedelta(days=30), _duration("1d"))
     archive_url: str | None = _setting(None, _text, secret=True)
 
+    trace_url: str | None = _setting(None, _trace_url)
     log_level: str = _setting("info", _choice("debug", "info", "warning", "error"))
     log_format: str = _setting("text", _choice("text", "json"))
 

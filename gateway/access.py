@@ -16,22 +16,16 @@ from tickwheel.store import jobs, limits, tenants
 from tickwheel.store.database import Database, Session
 
 
-class Access:
-    def __init__(self, db: Database, allowed_networks: Sequence[Network]) -> None:
-        self._allowed_networks = allowed_networks
-        # Keys are not cached, so a revoked one stops working at once, on every node.
-        self._keys = Batcher(partial(tenants.authenticate, db))
-        self._allowances: dict[str, tuple[float, float]] = {}  # by tenant: requests left, and when
+class Allowances:
+    """Holds each tenant to its request rate."""
 
-    async def authenticate(self, key: str) -> Caller:
-        caller = await self._keys.submit(key)
-        if caller is None:
-            raise Unauthorized(
-                "the API key is unknown or revoked: `tickwheel keys create` makes one"
-            )
+    def __init__(self) -> None:
+        self._left: dict[str, tuple[float, float]] = {}  # by tenant: requests left, and when
+
+    def spend(self, caller: Caller) -> None:
         if rate := caller.max_request_rate:
             now = time.monotonic()
-            left, then = self._allowances.get(caller.tenant, (rate, now))
+            left, then = self._left.get(caller.tenant, (rate, now))
             left = min(rate, left + (now - then) * rate)
             if left < 1:
                 raise OverQuota(
@@ -39,7 +33,27 @@ class Access:
                     code="rate_quota",
                     retry_after=math.ceil((1 - left) / rate),
                 )
-            self._allowances[caller.tenant] = (left - 1, now)
+            self._left[caller.tenant] = (left - 1, now)
+
+
+class Access:
+    def __init__(self, db: Database, allowed_networks: Sequence[Network]) -> None:
+        self._allowed_networks = allowed_networks
+        # Keys are not cached, so a revoked one stops working at once, on every node.
+        self._keys = Batcher(partial(tenants.authenticate, db))
+        self._allowances = Allowances()
+
+    async def authenticate(self, key: str) -> Caller:
+        caller = await self.identify(key)
+        self._allowances.spend(caller)
+        return caller
+
+    async def identify(self, key: str) -> Caller:
+        caller = await self._keys.submit(key)
+        if caller is None:
+            raise Unauthorized(
+                "the API key is unknown or revoked: `tickwheel keys create` makes one"
+            )
         return caller
 
     def check_job(self, caller: Caller, job: Definition) -> None:

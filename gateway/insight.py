@@ -33,14 +33,17 @@ class Insight:
         self._db = db
         self._membership = membership
 
-    async def tasks(self, call: Call) -> Page[TaskInfo]:
-        """Those that the tenant has fires for, and those with a live worker that it may use."""
+    async def tasks(self, call: Call, count_to: int | None = None) -> Page[TaskInfo]:
+        """Those that the tenant has fires for, and those with a live worker that it may use.
+
+        Here and in `stats`, `count_to` cuts the count of each lane's backlog short.
+        """
         caller, roster = call.caller, self._membership.roster
         by_task: dict[str, list[Backlog]] = {
             task: [] for task in roster.executors if caller.tasks is None or task in caller.tasks
         }
         async with self._db.session() as session:
-            for backlog in await lanes.backlog_of(session, caller.tenant):
+            for backlog in await lanes.backlog_of(session, caller.tenant, count_to):
                 by_task.setdefault(lane_of(backlog.lane).task, []).append(backlog)
         items = [
             TaskInfo(
@@ -57,7 +60,7 @@ class Insight:
         ]
         return Page(items=items, next_cursor=None)
 
-    async def stats(self, call: Call, query: StatsQuery) -> Stats:
+    async def stats(self, call: Call, query: StatsQuery, count_to: int | None = None) -> Stats:
         window = parse_duration(query.window, "window")
         if not timedelta(minutes=1) <= window <= timedelta(days=1):
             raise Invalid("`window` must be from 1m to 1d")
@@ -68,7 +71,7 @@ class Insight:
         start = int(now // step - count + 1) * step
         async with self._db.session() as session:
             rows = await stats.slots_since(session, call.caller.tenant, _time(start))
-            backlogs = await lanes.backlog_of(session, call.caller.tenant)
+            backlogs = await lanes.backlog_of(session, call.caller.tenant, count_to)
 
         steps: list[list[Record]] = [[] for _ in range(count)]
         for row in rows:
@@ -86,11 +89,14 @@ class Insight:
             backlog=sum(backlog.due for backlog in backlogs),
             running=sum(backlog.running for backlog in backlogs),
             series=[_point(start + n * step, step_rows) for n, step_rows in enumerate(steps)],
-            nodes=[
-                NodeInfo(node_id=n.id, roles=n.roles, buckets=n.buckets, started_at=n.started_at)
-                for n in self._membership.roster.nodes
-            ],
+            nodes=self.nodes(),
         )
+
+    def nodes(self) -> list[NodeInfo]:
+        return [
+            NodeInfo(node_id=n.id, roles=n.roles, buckets=n.buckets, started_at=n.started_at)
+            for n in self._membership.roster.nodes
+        ]
 
 
 def _time(seconds: int) -> datetime:

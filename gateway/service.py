@@ -12,6 +12,7 @@ from tickwheel.gateway.extras import Extras
 from tickwheel.gateway.insight import Insight
 from tickwheel.gateway.limits import Limits
 from tickwheel.gateway.reads import Reads
+from tickwheel.gateway.sign_ins import SignIns
 from tickwheel.store.database import Database
 
 
@@ -21,6 +22,8 @@ class Service:
     ) -> None:
         access = Access(db, allowed_networks)
         self.authenticate = access.authenticate
+        self.clock = membership.clock
+        self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)
         self.edits = Edits(db, membership, access, self.creation)
         self.extras = Extras(db, membership)

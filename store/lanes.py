@@ -82,12 +82,17 @@ async def backlog_in(session: Session, lanes: Collection[str], buckets: range) -
     return [Backlog(*row) for row in rows]
 
 
-async def backlog_of(session: Session, tenant: str) -> list[Backlog]:
-    """Rows for all the tenant's lanes, even those with nothing due. A lane may have several."""
+async def backlog_of(session: Session, tenant: str, most: int | None = None) -> list[Backlog]:
+    """Rows for all the tenant's lanes, even those with nothing due. A lane may have several.
+
+    With `most`, no row counts further than that.
+    """
     due = " UNION ALL ".join(
         f"""SELECT lanes.lane, f.*, 0 FROM {lanes_between(state, "$1", "$2")} lanes, LATERAL (
-            SELECT count(*), min(due_at) FROM fires
-            WHERE state = {state} AND lane = lanes.lane AND due_at <= now()) f"""
+            SELECT count(*), min(due_at) FROM (
+                SELECT due_at FROM fires
+                WHERE state = {state} AND lane = lanes.lane AND due_at <= now()
+                ORDER BY due_at LIMIT $3) due) f"""
         for state in ("'pending'", "'head'")
     )
     rows = await session.fetch(
@@ -96,5 +101,6 @@ async def backlog_of(session: Session, tenant: str) -> list[Backlog]:
             count(started_at)
         FROM fires WHERE state = 'leased' AND lane > $1 AND lane < $2 GROUP BY lane""",
         *lanes_of_tenant(tenant),
+        most,
     )
     return [Backlog(*row) for row in rows]

@@ -16,6 +16,10 @@ from tickwheel.store.database import Database
 _TENANT = "name, webhook_secret, tasks, max_active_jobs, max_request_rate, created_at"
 # A key's id is its first characters, so whoever holds a key can tell which one it is.
 _KEY_ID_LENGTH = len("tw_") + 10
+# The fields of a Caller, for each key `k` that is in force.
+CALLERS = """k.tenant, k.id AS key_id, k.read_only, t.tasks, t.max_active_jobs, t.max_request_rate
+    FROM api_keys k, LATERAL (SELECT * FROM tenants WHERE name = k.tenant LIMIT 1) t
+    WHERE k.revoked_at IS NULL"""
 
 
 class Tenant(Struct, rename="camel"):
@@ -116,7 +120,7 @@ async def create_key(
     async with db.session() as session:
         await session.execute(
             "INSERT INTO api_keys (id, hash, tenant, read_only, note) VALUES ($1, $2, $3, $4, $5)",
-            *(key[:_KEY_ID_LENGTH], _hash(key), owner.name, read_only, note),
+            *(key[:_KEY_ID_LENGTH], hash_of(key), owner.name, read_only, note),
         )
     return key
 
@@ -145,13 +149,10 @@ async def revoke_key(db: Database, key_or_id: str) -> str:
 
 
 async def authenticate(db: Database, keys: Sequence[str]) -> list[Caller | None]:
-    hashes = {key: _hash(key) for key in set(keys)}
+    hashes = {key: hash_of(key) for key in set(keys)}
     async with db.session() as session:
         rows = await session.fetch(
-            """SELECT k.hash, k.tenant, k.id AS key_id, k.read_only,
-                t.tasks, t.max_active_jobs, t.max_request_rate
-            FROM api_keys k, LATERAL (SELECT * FROM tenants WHERE name = k.tenant LIMIT 1) t
-            WHERE k.hash = ANY($1) AND k.revoked_at IS NULL""",
+            f"SELECT k.hash, {CALLERS} AND k.hash = ANY($1)",
             list(hashes.values()),
         )
     callers = {fields.pop("hash"): Caller(**fields) for fields in map(dict, rows)}
@@ -166,6 +167,6 @@ async def _one_tenant(db: Database, statement: str, name: str, *values: object) 
     return Tenant(*row)
 
 
-def _hash(key: str) -> bytes:
+def hash_of(key: str) -> bytes:
     # Keys are long and random, so a fast unsalted hash is enough.
     return hashlib.sha256(key.encode(errors="replace")).digest()

@@ -21,6 +21,15 @@ CREATE TABLE api_keys (
     revoked_at timestamptz
 );
 
+-- Browsers that are signed in to the dashboard, and links that sign one in.
+CREATE TABLE sign_ins (
+    hash       bytea PRIMARY KEY,
+    key_id     text COLLATE "C" NOT NULL REFERENCES api_keys ON DELETE CASCADE,
+    is_link    boolean NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX sign_ins_by_expiry ON sign_ins (expires_at);
+
 CREATE TABLE idempotency_keys (
     tenant      text COLLATE "C",
     key         text COLLATE "C",
