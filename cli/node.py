@@ -13,6 +13,7 @@ import uvloop
 
 from tickwheel.actors.alerter import Alerter
 from tickwheel.actors.executor import Executor
+from tickwheel.actors.janitor import Janitor
 from tickwheel.actors.ledger import Ledger
 from tickwheel.actors.membership import Membership
 from tickwheel.actors.owner import Owner
@@ -32,6 +33,8 @@ from tickwheel.gateway.http_server import HttpServer
 from tickwheel.gateway.metrics import Metrics
 from tickwheel.gateway.nats_api import NatsApi
 from tickwheel.gateway.service import Service
+from tickwheel.gateway.views import run_view
+from tickwheel.store.archive import Archive
 from tickwheel.store.bus import Bus
 from tickwheel.store.database import Database
 from tickwheel.store.migrate import migrate
@@ -57,6 +60,8 @@ class Node:
         self.membership = Membership(
             self.id, settings.roles, self._actors_db, self._bus, self._queues
         )
+        archive = Archive(settings, run_view) if settings.archive_url else None
+        self.janitor = Janitor(self._actors_db, settings, self.id, archive)
         self._executor: Executor | None = None
         self._socket = _listen(settings.host, settings.port)
         host, port = self._socket.getsockname()[:2]
@@ -82,7 +87,7 @@ class Node:
         for pool in (self.db, db):
             pool.listeners += [membership.announce, statistician.count]
         service = Service(self.db, membership, settings.allow_targets)
-        metrics = Metrics(membership, bus, statistician, reaper)
+        metrics = Metrics(membership, bus, statistician, reaper, self.janitor)
 
         is_gateway = "gateway" in settings.roles
         http = HttpServer(service, self._socket, self._readiness, metrics.render, api=is_gateway)
@@ -93,6 +98,7 @@ class Node:
             taking_work.append(await self._webhook_executor(resources))
         if "scheduler" in settings.roles:
             taking_work += [Alerter(db, membership), QueueKeeper(bus, membership, queues)]
+            taking_work.append(self.janitor)
             scheduling += [owner, reaper]
             recording += [Ledger(db, bus, membership, queues)]
         return [taking_work, scheduling, [membership], recording, [statistician], [bus]]

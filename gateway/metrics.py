@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from tickwheel.actors.janitor import Janitor
 from tickwheel.actors.membership import Membership
 from tickwheel.actors.reaper import Reaper
 from tickwheel.actors.statistician import Statistician, kind_of
@@ -20,12 +21,18 @@ _STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
 
 class Metrics(Collector):
     def __init__(
-        self, membership: Membership, bus: Bus, statistician: Statistician, reaper: Reaper
+        self,
+        membership: Membership,
+        bus: Bus,
+        statistician: Statistician,
+        reaper: Reaper,
+        janitor: Janitor,
     ) -> None:
         self._membership = membership
         self._bus = bus
         self._statistician = statistician
         self._reaper = reaper
+        self._janitor = janitor
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -37,6 +44,7 @@ class Metrics(Collector):
         yield from self._runs()
         yield from self._backlog()
         yield from self._cluster()
+        yield from self._housekeeping()
 
     def _runs(self) -> Iterator[Metric]:
         kind = ["kind"]
@@ -94,7 +102,16 @@ class Metrics(Collector):
             ("nodes", "Live nodes in the cluster", len(membership.roster.nodes)),
             ("executors", "Live executors in the cluster", len(executors)),
             ("leases", "Claimed and running fires in the cluster", self._statistician.leased()),
+            ("janitor", "Whether this node is the janitor", self._janitor.on_duty),
             ("postgres_up", "Whether Postgres answers", membership.reaches_postgres),
             ("nats_up", "Whether NATS answers", self._bus.is_up),
         ):
             yield GaugeMetricFamily(f"tickwheel_{name}", meaning, value=value)
+
+    def _housekeeping(self) -> Iterator[Metric]:
+        failing = GaugeMetricFamily(
+            "tickwheel_chore_failing", "Whether the janitor's last try failed", labels=["chore"]
+        )
+        for chore in self._janitor.chores:
+            failing.add_metric([chore], chore in self._janitor.failing)
+        yield failing

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from datetime import date, timedelta
 
+from asyncpg import Record
+
 from tickwheel.store.database import Database, Session
 
 DAYS_AHEAD = 14
@@ -36,12 +38,18 @@ async def create_partitions(session: Session, days: list[date] | None = None) ->
         )
 
 
+async def expired_days(session: Session, kept: timedelta) -> list[date]:
+    """The days whose last moment is longer ago than `kept`."""
+    first_kept = await session.fetchval("SELECT (now() - $1::interval)::date", kept)
+    return [day for day in await partition_days(session) if day < first_kept]
+
+
 async def drop_partition(session: Session, day: date) -> None:
     # Inserts queue behind the wait for this lock, so it is kept short.
-    await session.execute(f"SET LOCAL lock_timeout = 200; DROP TABLE IF EXISTS {_name(day)}")
+    await session.execute(f"SET LOCAL lock_timeout = 100; DROP TABLE IF EXISTS {_name(day)}")
 
 
-async def read_partition(db: Database, day: date) -> AsyncIterator[list[dict[str, object]]]:
+async def read_partition(db: Database, day: date) -> AsyncIterator[list[Record]]:
     """A past day's rows, a page at a time, with no snapshot held in between."""
     after: tuple[object, ...] = ("00000000-0000-0000-0000-000000000000", None, 0)
     while True:
@@ -54,5 +62,5 @@ async def read_partition(db: Database, day: date) -> AsyncIterator[list[dict[str
             )
         if not rows:
             return
-        yield [dict(row) for row in rows]
+        yield rows
         after = (rows[-1]["job_id"], rows[-1]["finished_at"], rows[-1]["id"])
