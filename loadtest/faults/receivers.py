@@ -1,0 +1,71 @@
+"""The task and the webhook endpoint. Each logs an attempt as it arrives, then does as it is told.
+
+The log is a file that all of them append to, a line with each write, so it outlives a kill.
+"""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from msgspec import json
+
+from loadtest.faults.evidence import Receipt, Work
+from tickwheel import Context, Retry, Worker
+
+TASK = "work"
+LOG_VARIABLE = "FAULTS_RECEIPTS"
+
+worker = Worker(concurrency=200)
+
+
+@worker.task(TASK)
+async def work(payload: Work, ctx: Context) -> None:
+    receipt = Receipt(ctx.fire_id, ctx.fence, ctx.attempt, time.time(), payload)
+    if not await _receive(Path(os.environ[LOG_VARIABLE]), receipt):
+        raise Retry("as ordered")
+
+
+@asynccontextmanager
+async def webhook_endpoint(log: Path) -> AsyncIterator[str]:
+    """Gives its URL."""
+    # Imported here, since workers load this module and are restarted often.
+    from aiohttp import web
+
+    async def handle(request: web.Request) -> web.Response:
+        headers, payload = request.headers, json.decode(await request.read(), type=Work)
+        fence, attempt = int(headers["Tickwheel-Fence"]), int(headers["Tickwheel-Attempt"])
+        receipt = Receipt(headers["webhook-id"], fence, attempt, time.time(), payload)
+        return web.Response(status=204 if await _receive(log, receipt) else 500)
+
+    app = web.Application()
+    app.router.add_post("/", handle)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0, backlog=2048).start()
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/"
+    finally:
+        await runner.cleanup()
+
+
+def read_receipts(log: Path) -> list[Receipt]:
+    return json.Decoder(Receipt).decode_lines(log.read_bytes())
+
+
+async def _receive(log: Path, receipt: Receipt) -> bool:
+    """Says whether the attempt succeeds."""
+    _append(log, receipt)
+    if receipt.work.seconds:
+        await asyncio.sleep(receipt.work.seconds)
+    if receipt.work.poison:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return receipt.attempt > receipt.work.failures
+
+
+def _append(log: Path, receipt: Receipt) -> None:
+    with log.open("ab", buffering=0) as file:
+        file.write(json.encode(receipt) + b"\n")

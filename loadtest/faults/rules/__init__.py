@@ -1,0 +1,26 @@
+"""The checker: it holds the receivers' log and the client's record against the API's history."""
+
+from loadtest.faults.evidence import Evidence
+from loadtest.faults.rules import fires, jobs, policies
+from loadtest.faults.rules.case import Case
+
+RULES = {
+    "no acknowledged job is lost": jobs.nothing_lost,
+    "nothing is early": jobs.nothing_early,
+    "each fire has one outcome": fires.one_outcome,
+    "receivers and history agree": fires.logs_agree,
+    "fences only grow": fires.fences_grow,
+    "nothing starts against a cancel, pause or edit": jobs.changes_hold,
+    "no recurring job stops or forks": jobs.recurring_jobs_go_on,
+    "each repeat is explained by a fault": fires.repeats_are_explained,
+    "each dead letter is earned": fires.dead_letters_are_earned,
+    "overlap holds": policies.overlap_holds,
+    "limits hold": policies.limits_hold,
+    "nothing crashes": fires.nothing_crashes,
+}
+
+
+def check(evidence: Evidence) -> dict[str, list[str]]:
+    """Each rule's breaches."""
+    case = Case(evidence)
+    return {name: list(rule(case)) for name, rule in RULES.items()}
