@@ -8,6 +8,7 @@ import click
 
 from tickwheel.actors.supervisor import CrashLoop
 from tickwheel.domain.problems import Problem
+from tickwheel.errors import TickwheelError
 
 # By name: the module that has the command. Each is imported only when it is used.
 _COMMANDS = {
@@ -36,6 +37,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (Problem, CrashLoop) as problem:
             raise click.ClickException(str(problem)) from None
+        except TickwheelError as error:
+            from tickwheel.cli.connection import failure_of
+
+            raise failure_of(error) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -29,8 +29,11 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 def _cell(value: object) -> str:
-    """Users' text must not reach the terminal as control characters."""
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}Z"
-    text = "-" if value is None else str(value)
+    return "-" if value is None else printable(str(value))
+
+
+def printable(text: str) -> str:
+    """Users' text must not reach the terminal as control characters."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -6,17 +6,39 @@ Each name is imported when it is first used, so that a program pays only for wha
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Context", "Fail", "Retry", "Worker"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Context",
+    "Fail",
+    "Job",
+    "JobFields",
+    "Retry",
+    "Run",
+    "TickwheelError",
+    "Worker",
+]
 
 _MODULES = {
+    "AsyncClient": "async_client",
+    "Client": "client",
     "Context": "context",
     "Fail": "steering",
+    "Job": "answers",
+    "JobFields": "arguments",
     "Retry": "steering",
+    "Run": "answers",
+    "TickwheelError": "errors",
     "Worker": "worker",
 }
 
 if TYPE_CHECKING:
+    from tickwheel.answers import Job, Run
+    from tickwheel.arguments import JobFields
+    from tickwheel.async_client import AsyncClient
+    from tickwheel.client import Client
     from tickwheel.context import Context
+    from tickwheel.errors import TickwheelError
     from tickwheel.steering import Fail, Retry
     from tickwheel.worker import Worker
 else:
