@@ -62,6 +62,13 @@ class PageQuery(Request):
     cursor: str | None = None
 
 
+class NamedQuery(Request):
+    """The list is in the order of its names, and whole unless `limit` is given."""
+
+    limit: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    cursor: str | None = None
+
+
 class JobQuery(PageQuery):
     """The times bound `createdAt`: start included, end excluded."""
 

@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Meta
 
 from tickwheel.domain.callers import Call
+from tickwheel.domain.models import Alert, Limit, Page, TaskInfo
 from tickwheel.domain.problems import Invalid
-from tickwheel.domain.requests import DeadLetterFilter, JobQuery, RunQuery
+from tickwheel.domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from tickwheel.domain.times import parse_time
 from tickwheel.domain.validation import check_task, check_text, parse_labels
 from tickwheel.gateway.lookup import job_id_of
@@ -19,6 +20,7 @@ from tickwheel.store.job_lists import JobFilter
 from tickwheel.store.jobs import label_texts
 
 T = TypeVar("T")
+Named = TypeVar("Named", Alert, Limit, TaskInfo)
 
 # The parts of cursors. A cursor comes from outside, so each is checked as it is decoded.
 Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
@@ -39,6 +41,13 @@ def position_of(cursor: str | None, kind: type[T]) -> T | None:
         return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=kind)
     except (ValueError, RecursionError):
         raise Invalid("`cursor` is not a `nextCursor` of this list", code="bad_cursor") from None
+
+
+def page_by_name(items: list[Named], query: NamedQuery) -> Page[Named]:
+    (after,) = position_of(query.cursor, tuple[Name]) or ("",)
+    rest = [item for item in items if item.name > after]
+    page = rest[: query.limit]
+    return Page(items=page, next_cursor=cursor_of(page[-1].name) if rest[len(page) :] else None)
 
 
 def job_filter(query: JobQuery) -> JobFilter:

@@ -1,16 +1,11 @@
 """A job's way from the API to history."""
 
 import asyncio
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from tests.support.installation import FAILURE, SUCCESS, eventually
+from tests.support.installation import FAILURE, SUCCESS
+from tests.support.tasks import QUICK, no_fires_left, time_of
 from tickwheel.domain.wire import Outcome
-
-QUICK = {"initial": "50ms", "factor": 2}
-
-
-def time_of(text):
-    return datetime.fromisoformat(text)
 
 
 async def succeed(attempt):
@@ -147,10 +142,7 @@ async def test_thousands_of_fires_each_run_exactly_once(tw):
         await tw.executor({"note": note}, concurrency=200, lease=30)
     jobs = await tw.create_many([{"type": "note"}] * 3000)
 
-    async def all_done():
-        return not await tw.sql("SELECT FROM fires LIMIT 1")
-
-    await eventually(all_done)
+    await no_fires_left(tw)
     assert sorted(seen) == sorted(job["jobId"] for job in jobs)
     assert len(await tw.all("/v1/runs", status="SUCCEEDED")) == 3000
     assert len(await tw.all("/v1/jobs", status="SUCCEEDED")) == 3000

@@ -1,0 +1,109 @@
+"""No statement reads more for there being many jobs, whatever the planner's statistics say."""
+
+import pytest
+
+from tests.support.installation import FAILURE, eventually
+from tests.support.tasks import QUICK, Task, runs_reach
+
+STORED = 60_000
+
+# Copies of the job `seed`, each with a future fire, a run, a label and a dead letter.
+FILL = f"""
+WITH copies AS (
+    SELECT overlay(j.id::text PLACING lpad(to_hex(n), 12, '0') FROM 25)::uuid AS copy, n, j.*
+    FROM jobs j, generate_series(1, {STORED}) n
+), jobs AS (
+    INSERT INTO jobs (id, name, holds_name, labels, created_at, updated_at, anchor, backoff_factor,
+        backoff_initial, backoff_max, timeout, status, max_retries, is_alert, tenant, task, overlap,
+        catch_up, lane, created_by, schedule, payload)
+    SELECT copy, 'stored-' || n, true, labels, created_at, updated_at, anchor, backoff_factor,
+        backoff_initial, backoff_max, timeout, status, max_retries, is_alert, tenant, task, overlap,
+        catch_up, lane, created_by, schedule, payload FROM copies
+), fires AS (
+    INSERT INTO fires (job_id, scheduled_for, due_at, state, origin, bucket, lane)
+    SELECT copy, at, at, 'pending', 'schedule', n % 256, lane
+    FROM copies, LATERAL (SELECT now() + interval '1 day' + n * interval '1s' AS at) later
+), labels AS (
+    INSERT INTO job_labels SELECT tenant, labels[1], copy FROM copies
+), letters AS (
+    INSERT INTO dead_letters (fire_id, job_id, scheduled_for, attempts, tenant, task)
+    SELECT copy, copy, now(), 1, tenant, task FROM copies
+)
+INSERT INTO job_runs (job_id, id, scheduled_for, finished_at, occurrences, attempt, status,
+                      result_truncated, tenant, task)
+SELECT copy, -n, now(), now(), 1, 1, 'SUCCEEDED', false, tenant, task FROM copies
+"""
+
+READ = """
+SELECT relname, seq_tup_read AS rows FROM pg_stat_user_tables WHERE schemaname = current_schema
+UNION ALL
+SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes WHERE schemaname = current_schema
+"""
+
+
+async def use_everything(tw):
+    await tw.put("/v1/limits/few", {"concurrency": 2})
+    await tw.put("/v1/alerts/all", {"target": f"{tw.url}/healthz", "lateAfter": "1s"})
+    mine = {"labels": {"kind": "used"}, "backoff": QUICK, "maxRetries": 1}
+    jobs = await tw.create_many(
+        [
+            mine | {"type": "t"},
+            mine | {"type": "t", "limitName": "few"},
+            mine | {"type": "fails"},
+            mine | {"type": "nobody", "deadline": "1s"},
+            mine | {"type": "t", "overlap": "skip", "schedule": {"every": "1s", "count": 2}},
+        ]
+    )
+    for job in jobs:
+        await tw.finished(job)
+    await tw.post("/v1/dead-letters/replay", {"filter": {"jobId": jobs[2]["jobId"]}})
+    daily = mine | {"type": "t", "overlap": "queue", "schedule": {"cron": "@yearly"}}
+    job = await tw.put("/v1/jobs/n", daily)
+    await tw.put("/v1/jobs/n", daily | {"schedule": {"cron": "0 1 1 1 *"}})
+    await tw.patch("/v1/jobs/n", {"labels": {"kind": "used", "more": "1"}})
+    for action in ("pause", "resume", "trigger"):
+        await tw.post(f"/v1/jobs/n/{action}")
+    await tw.post(
+        "/v1/jobs/n/backfill", {"startTime": "2020-01-01T00:00Z", "endTime": "2021-01-01T00:00Z"}
+    )
+    await runs_reach(tw, job, 2)
+    for path in (
+        *("jobs", "jobs/n", "jobs/n/events", "runs", "dead-letters", "tasks", "stats"),
+        *(f"jobs?status={status}" for status in ("SCHEDULED", "RUNNING", "FAILED")),
+        *("jobs?type=fails", "jobs?lastRunStatus=SKIPPED", "jobs?namePrefix=stored-7"),
+        *(f"{kind}?label=kind:used" for kind in ("jobs", "runs", "dead-letters")),
+        *("jobs?label=kind:stored", "runs?status=FAILED", "runs?type=fails", "runs?errorCode=x"),
+    ):
+        assert (await tw.request("GET", f"/v1/{path}")).status == 200
+    await tw.delete("/v1/jobs", label="kind:used", abort="true")
+
+
+@pytest.mark.parametrize("analyzed", ["never", "empty", "with nothing in flight"])
+async def test_work_does_not_grow_with_what_is_stored(tw, analyzed):
+    later = {"type": "t", "labels": {"kind": "stored"}, "schedule": {"delay": "1d"}}
+    await tw.create(**later)
+    await tw.stop_nodes()
+    tables = "jobs, fires, job_runs, job_labels, dead_letters"
+    for table in tables.replace("job_runs, ", "").split(", "):
+        await tw.sql(f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
+    if analyzed == "empty":
+        await tw.sql(f"VACUUM ANALYZE {tables}")
+    await tw.sql(FILL)
+    if analyzed == "with nothing in flight":
+        await tw.sql(f"VACUUM ANALYZE {tables}")
+    await tw.start_node(database_url=f"{tw.postgres_url}?application_name={tw.namespace}")
+    await tw.executor({"t": Task(), "fails": Task(FAILURE)})
+
+    await use_everything(tw)
+
+    # A connection's counts are complete once it has ended.
+    await tw.stop_nodes()
+
+    async def disconnected():
+        activity = "SELECT FROM pg_stat_activity WHERE application_name = $1"
+        return not await tw.sql(activity, tw.namespace)
+
+    await eventually(disconnected)
+    read = dict(await tw.sql(READ))
+    assert read["fires_by_lane"] > 0
+    assert {name: rows for name, rows in read.items() if rows >= STORED / 2} == {}
