@@ -6,10 +6,9 @@ from tickwheel.domain.alerts import define_alert
 from tickwheel.domain.callers import Call
 from tickwheel.domain.durations import format_duration
 from tickwheel.domain.models import WEBHOOK, Alert, Page
-from tickwheel.domain.requests import AlertRequest, NamedQuery
+from tickwheel.domain.requests import AlertRequest
 from tickwheel.domain.validation import check_name
 from tickwheel.gateway.access import Access, check_task_allowed, writer
-from tickwheel.gateway.filters import page_by_name
 from tickwheel.gateway.lookup import existing_name, no_such
 from tickwheel.store import alerts
 from tickwheel.store.database import Database
@@ -42,10 +41,10 @@ class Alerts:
             raise no_such("alert", name)
         return _view(rows[0])
 
-    async def all(self, call: Call, query: NamedQuery) -> Page[Alert]:
+    async def all(self, call: Call) -> Page[Alert]:
         async with self._db.session() as session:
             rows = await alerts.list_alerts(session, call.caller.tenant)
-        return page_by_name([_view(row) for row in rows], query)
+        return Page(items=[_view(row) for row in rows], next_cursor=None)
 
     async def delete(self, call: Call, name: str) -> None:
         tenant = writer(call).tenant

@@ -1,6 +1,7 @@
 """Turns the filters and cursors of list requests into what the store takes."""
 
 import base64
+from collections.abc import Awaitable
 from datetime import datetime
 from typing import Annotated, TypeVar
 
@@ -43,7 +44,8 @@ def position_of(cursor: str | None, kind: type[T]) -> T | None:
         raise Invalid("`cursor` is not a `nextCursor` of this list", code="bad_cursor") from None
 
 
-def page_by_name(items: list[Named], query: NamedQuery) -> Page[Named]:
+async def page_by_name(whole: Awaitable[Page[Named]], query: NamedQuery) -> Page[Named]:
+    items = (await whole).items
     (after,) = position_of(query.cursor, tuple[Name]) or ("",)
     rest = [item for item in items if item.name > after]
     page = rest[: query.limit]

@@ -6,10 +6,9 @@ from tickwheel.domain.callers import Call
 from tickwheel.domain.durations import format_duration
 from tickwheel.domain.limits import define_limit
 from tickwheel.domain.models import Limit, Page
-from tickwheel.domain.requests import LimitRequest, NamedQuery
+from tickwheel.domain.requests import LimitRequest
 from tickwheel.domain.validation import check_name
 from tickwheel.gateway.access import writer
-from tickwheel.gateway.filters import page_by_name
 from tickwheel.gateway.lookup import existing_name, no_such
 from tickwheel.store import limits
 from tickwheel.store.database import Database, Session
@@ -33,11 +32,11 @@ class Limits:
             raise no_such("limit", name)
         return views[0]
 
-    async def all(self, call: Call, query: NamedQuery) -> Page[Limit]:
+    async def all(self, call: Call) -> Page[Limit]:
         tenant = call.caller.tenant
         async with self._db.session() as session:
             items = await _views(session, tenant, await limits.limit_names(session, tenant))
-        return page_by_name(items, query)
+        return Page(items=items, next_cursor=None)
 
     async def delete(self, call: Call, name: str) -> None:
         """Jobs that still name it run without a limit."""

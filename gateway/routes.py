@@ -11,6 +11,7 @@ from msgspec import Struct
 from tickwheel.domain import models, requests
 from tickwheel.domain.callers import Answer, Call
 from tickwheel.domain.models import Job, Page
+from tickwheel.gateway.filters import page_by_name
 from tickwheel.gateway.service import Service
 
 
@@ -216,7 +217,8 @@ _HISTORY = {
         method="GET",
         path="/v1/tasks",
         summary="List tasks with their workers and backlog",
-        work=lambda s, a: s.insight.tasks(a.call),
+        work=lambda s, a: page_by_name(s.insight.tasks(a.call), a.query),
+        query=requests.NamedQuery,
         answer=Page[models.TaskInfo],
     ),
     "getStats": Route(
@@ -239,7 +241,8 @@ def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, 
             method="GET",
             path=f"/v1/{plural}",
             summary=f"List {plural}",
-            work=lambda s, a: getattr(s, plural).all(a.call),
+            work=lambda s, a: page_by_name(getattr(s, plural).all(a.call), a.query),
+            query=requests.NamedQuery,
             answer=page,
         ),
         f"put{title}": Route(

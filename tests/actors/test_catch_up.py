@@ -13,11 +13,17 @@ HOUR = timedelta(hours=1)
 
 async def after_an_outage(tw, length, **job):
     """Gives the job, and the time of its first occurrence in an outage of `length`."""
-    job = await tw.create(type="t", **job)
+    job = await tw.create(type="t", paused=True, **job)
     await tw.stop_nodes()
+    # Paused until now, so that it could not fire while the nodes were stopping.
+    ((first,),) = await tw.sql(
+        """WITH resumed AS (UPDATE jobs SET status = 'SCHEDULED')
+        UPDATE fires SET state = CASE state WHEN 'held' THEN 'pending' ELSE 'head' END::fire_state
+        RETURNING scheduled_for"""
+    )
     await rewind(tw, job, length)
     await tw.start_node()
-    return job, time_of(job["nextRunAt"]) - length
+    return job, first - length
 
 
 async def test_jobs_that_fell_due_while_everything_was_stopped_run_on_restart(tw):
@@ -72,7 +78,7 @@ async def test_two_missed_weeks_of_every_second_leave_one_row_and_a_minute_of_fi
 
     skip = (await runs_reach(tw, job, 1))[0]
 
-    assert 14 * 86400 - 61 <= skip["count"] < 14 * 86400
+    assert 14 * 86400 - 61 <= skip["count"] <= (now() - first).total_seconds() - 59
     assert time_of(skip["scheduledFor"]) == first
     assert f"{skip['count']:,} occurrences from " in skip["error"]
     assert len(await tw.sql("SELECT FROM fires")) < 100

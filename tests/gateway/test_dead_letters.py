@@ -1,6 +1,7 @@
 """Listing and replaying the fires that failed for good."""
 
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -90,5 +91,5 @@ async def test_twenty_thousand_are_replayed_by_one_request_at_the_given_pace(tw,
     assert answer == {"count": 20_000, "more": False, "dryRun": False}
     assert (len(task.attempts), {attempt.fire_id for attempt in task.attempts}) == (20_000, failed)
     due = sorted(attempt.fire.due_at for attempt in task.attempts)
-    assert {b - a for a, b in zip(due, due[1:], strict=False)} == {timedelta(microseconds=200)}
+    assert {b - a for a, b in pairwise(due)} == {timedelta(microseconds=200)}
     assert await tw.all("/v1/dead-letters") == []

@@ -52,7 +52,7 @@ async def test_tasks_show_their_workers_and_this_tenants_backlog(tw):
     await (await tw.tenant("other")).create(type="theirs")
     await task.started(2)
 
-    tasks = {task.pop("name"): task for task in await tw.all("/v1/tasks")}
+    tasks = {task.pop("name"): task for task in await tw.all("/v1/tasks", limit=2)}
 
     assert list(tasks) == ["nobody", "t", "webhook"]
     assert tasks["nobody"] == {

@@ -99,9 +99,18 @@ class Api:
     async def create_many(self, jobs):
         created = []
         for start in range(0, len(jobs), 1000):
-            batch = await self.post("/v1/jobs/batch", {"jobs": jobs[start : start + 1000]})
-            created += batch["items"]
+            created += await self._create_batch(jobs[start : start + 1000])
         return created
+
+    async def _create_batch(self, jobs):
+        """A node on a starved machine may answer 503, and a client then asks again."""
+        key = {"Idempotency-Key": secrets.token_hex(8)}
+        for _ in range(5):
+            reply = await self.request("POST", "/v1/jobs/batch", {"jobs": jobs}, headers=key)
+            if reply.status != 503:
+                break
+        assert reply.status == 201, reply.body
+        return reply.json["items"]
 
     async def job(self, job):
         return await self.get(f"/v1/jobs/{job['jobId']}")
