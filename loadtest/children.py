@@ -27,7 +27,8 @@ class Child:
         self, arguments: Sequence[object], log: Path, env: Mapping[str, str] | None = None
     ) -> None:
         self.log = log
-        foreign = ("TICKWHEEL_", "OTEL_", "PG")
+        # Without cached bytecode, which an installed package has, each start takes seconds more.
+        foreign = ("TICKWHEEL_", "OTEL_", "PG", "PYTHONDONTWRITEBYTECODE")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         with log.open("wb") as file:
             self._process = subprocess.Popen(

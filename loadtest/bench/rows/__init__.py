@@ -1,0 +1,34 @@
+"""The rows of the benchmark, in the order in which they run. Each function is one run."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from loadtest.bench.results import Sheet
+from loadtest.bench.rows import burst, fairness, paced, stored
+from loadtest.bench.site import Site
+
+
+class Row(NamedTuple):
+    title: str
+    run: Callable[[Site, Sheet], Awaitable[None]]
+    seconds: int  # of one run at full size on two cores, roughly
+    once: bool = False
+
+
+ROWS = {
+    "burst": Row("50,000 no-op tasks due at one instant, and the peers", burst.against_peers, 60),
+    "steady": Row("10,000 fires/s for 60 s, with 1,000,000 other jobs", paced.steady, 120),
+    "light": Row("1,000 fires/s", paced.light, 20),
+    "cron": Row("100,000 `* * * * *` jobs in mixed zones", burst.cron, 60),
+    "webhooks": Row("20,000 signed webhooks to a loopback receiver", burst.webhooks, 20),
+    "create": Row("Creating jobs", stored.create, 12),
+    "overdue": Row("100,000, then 1,000,000 overdue jobs", stored.overdue, 30),
+    "growth": Row("100,000, then 1,000,000 stored jobs and runs", stored.growth, 35),
+    "idle": Row("Idle, with 1,000,000 future jobs", paced.idle, 20),
+    "fair-overdue": Row("Beside 500,000 overdue fires", fairness.beside_overdue, 15),
+    "fair-hanging": Row("Beside 20,000 webhooks to a hanging host", fairness.beside_hanging, 15),
+    "fair-no-worker": Row("Beside 500,000 fires with no worker", fairness.beside_no_worker, 15),
+    "fair-slow": Row("Slow tasks over four workers", fairness.slow_tasks, 20),
+    "nodes": Row("50,000 tasks on one, two and four nodes", burst.nodes, 40),
+    "soak": Row("3,000 fires/s for 20 minutes", paced.soak, 1230, once=True),
+}
