@@ -46,6 +46,14 @@ class Child:
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
+    @property
+    def status(self) -> int | None:
+        """The exit status, once the process has ended."""
+        return self._process.poll()
+
+    def send(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
     def check(self) -> None:
         """Raises if the process has ended with an error."""
         if self._process.poll():

@@ -14,12 +14,12 @@ from msgspec import json
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from loadtest.children import RunFailed
 from loadtest.faults.evidence import Evidence
 from loadtest.faults.figures import figures
 from loadtest.faults.injector import KINDS
 from loadtest.faults.rules import check
 from loadtest.faults.run import SCENARIOS, FaultRun, Script
-from loadtest.faults.waiting import RunProblem
 from tickwheel.cli.embedded import ServerProblem
 from tickwheel.cli.output import show_table
 
@@ -36,7 +36,7 @@ SHOWN_BREACHES = 5
     type=click.IntRange(1),
     default=100_000,
     show_default=True,
-    help="The least number of fires, spread over the run.",
+    help="How many fires to run. A fifth more are ordered, since some are cancelled or skipped.",
 )
 @click.option(
     "--scenario",
@@ -66,7 +66,7 @@ def main(
     try:
         status = report(uvloop.run(_play(script, directory)))
         click.echo(f"\nSeed {seed}, {time.monotonic() - began:.0f} s.")
-    except* (RunProblem, ServerProblem) as problems:
+    except* (RunFailed, ServerProblem) as problems:
         click.echo(f"The run could not be carried out: {_first(problems)}", err=True)
     except* asyncio.CancelledError:
         click.echo("The run was interrupted.", err=True)

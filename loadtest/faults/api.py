@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 import aiohttp
 from msgspec import Raw, json
 
-from loadtest.faults.waiting import PATIENCE, RunProblem
+from loadtest.children import RunFailed
+from loadtest.faults.waiting import PATIENCE
 from tickwheel.domain.models import Page
 
 T = TypeVar("T")
@@ -59,7 +60,7 @@ class Api:
                     self.errors.append(f"{method} {path} was answered with {reply.status}")
             if turn % len(self._urls) == 0:
                 await asyncio.sleep(0.25)
-        raise RunProblem(f"no node answered {method} {path} within {PATIENCE:.0f} s")
+        raise RunFailed(f"no node answered {method} {path} within {PATIENCE:.0f} s")
 
     async def get(self, path: str, kind: type[T]) -> T:
         return json.decode(succeeded(await self.ask("GET", path)).body, type=kind)
@@ -77,5 +78,5 @@ class Api:
 
 def succeeded(reply: Reply) -> Reply:
     if reply.status >= 300:
-        raise RunProblem(f"the API refused a request: {reply.body.decode()}")
+        raise RunFailed(f"the API refused a request: {reply.body.decode()}")
     return reply

@@ -5,7 +5,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from loadtest.faults.waiting import RunProblem
+from loadtest.children import RunFailed
 
 
 class FalseClock:
@@ -32,6 +32,6 @@ class FalseClock:
 @cache
 def _library() -> str:
     if not shutil.which("faketime"):
-        raise RunProblem("fault runs need `faketime` to give nodes a wrong clock: install it")
+        raise RunFailed("fault runs need `faketime` to give nodes a wrong clock: install it")
     command = ["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()

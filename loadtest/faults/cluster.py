@@ -1,7 +1,6 @@
 """The installation under test. Each node and worker reaches each server through its own link."""
 
 import asyncio
-import os
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -78,9 +77,10 @@ class Cluster:
 
     def tracebacks(self) -> list[str]:
         return [
-            f"{member.log.name} has a traceback: {line}"
+            f"{life.log.name} has a traceback: {line}"
             for member in self.members
-            for line in _TRACEBACK.findall(member.log.read_text(errors="replace"))
+            for life in member.lives
+            for line in _TRACEBACK.findall(life.output)
         ]
 
     async def _start_node(self, n: int) -> Member:
@@ -102,8 +102,8 @@ class Cluster:
         servers = self.nats.servers
         links["nats"] = [await self._link(partial(int, server.port)) for server in servers]
         environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("TICKWHEEL_", "OTEL_"))},
             **settings,
+            "PYTHONDONTWRITEBYTECODE": "",  # or each restart would compile every import again
             "TICKWHEEL_NATS_URL": ",".join(map(_through, links["nats"], servers)),
             "TICKWHEEL_NATS_REPLICAS": str(len(servers)),
             "TICKWHEEL_WORKER_LEASE": f"{WORKER_LEASE}s",

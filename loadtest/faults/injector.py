@@ -44,9 +44,9 @@ class Injector:
     async def _noting(
         self, blow: Blow, target: str, hit: Sequence[Member] = ()
     ) -> AsyncIterator[None]:
-        began, firsts = time.time(), [len(member.pids) - 1 for member in hit]
+        began, firsts = time.time(), [len(member.lives) - 1 for member in hit]
         yield
-        pids = [pid for m, first in zip(hit, firsts, strict=True) for pid in m.pids[first:]]
+        pids = [life.pid for m, n in zip(hit, firsts, strict=True) for life in m.lives[n:]]
         self.faults.append(Fault(blow.kind, target, began, time.time(), pids))
 
     @asynccontextmanager
@@ -71,9 +71,9 @@ class Injector:
         async with self._member(blow) as member:
             if in_transaction:
                 await _freeze_in_transaction(member, blow.victim % 7)
-            member.send(signal.SIGSTOP)
+            member.process.send(signal.SIGSTOP)
             await asyncio.sleep(_around_a_lease(blow))
-            member.send(signal.SIGCONT)
+            member.process.send(signal.SIGCONT)
 
     async def _network(
         self, blow: Blow, how: Literal["cut", "stall", "black_hole"], server: str
@@ -149,7 +149,7 @@ async def _freeze_in_transaction(node: Member, skip: int) -> None:
     def on_reply(data: bytes) -> None:
         nonlocal skip
         if data.endswith(_IN_TRANSACTION) and b"BEGIN" not in data and (skip := skip - 1) < 0:
-            node.send(signal.SIGSTOP)
+            node.process.send(signal.SIGSTOP)
             link.on_reply = None
 
     link.on_reply = on_reply

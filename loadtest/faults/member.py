@@ -2,18 +2,15 @@
 
 import asyncio
 import signal
-import subprocess
-import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Self
 
+from loadtest.children import Child
 from loadtest.faults.evidence import Exit
 from loadtest.faults.link import Link
-from loadtest.faults.waiting import in_thread, until
-
-_CHECKOUT = Path(__file__).parents[2]
+from loadtest.faults.waiting import until
 
 
 class Member:
@@ -28,12 +25,16 @@ class Member:
         """`links` are its ways to `postgres` and to `nats`."""
         self.name = name
         self.links = links
-        self.log = directory / f"{name}.log"
-        self.pids: list[int] = []  # of each start
+        self.lives: list[Child] = []
         self.exits: list[Exit] = []
-        self._command = [sys.executable, "-m", "tickwheel.cli", *arguments]
+        self._directory = directory
+        self._arguments = ["tickwheel.cli", *arguments]
         self._environment = environment
         self._held_down = False
+
+    @property
+    def process(self) -> Child:
+        return self.lives[-1]
 
     async def __aenter__(self) -> Self:
         self._start()
@@ -42,54 +43,38 @@ class Member:
 
     async def __aexit__(self, *_: object) -> None:
         self._keeping.cancel()
-        self._process.kill()
-        await in_thread(self._process.wait)
-
-    def send(self, number: signal.Signals) -> None:
-        self._process.send_signal(number)
+        await self.process.stop(signal.SIGKILL)
 
     async def ready(self) -> None:
-        await until(f"{self.name} to be ready (see {self.log})", self._is_ready)
+        def is_ready() -> bool:
+            output = self.process.output
+            said = " is ready at " in output or "Ready for " in output
+            return said and self.process.status is None
+
+        await until(f"{self.name} to be ready", is_ready)
 
     @asynccontextmanager
     async def down(self, number: signal.Signals) -> AsyncIterator[None]:
         """Ends the process with a signal, and starts another when the block ends."""
         self._held_down = True
-        self.send(number)
-        self.send(signal.SIGCONT)
-        await until(f"{self.name} to end", lambda: self._process.poll() is not None)
-        if number != signal.SIGKILL and self._process.returncode:
-            self._note_exit()
+        await self.process.stop(number)
+        if number != signal.SIGKILL:
+            self._note_exit(expected=0)
         yield
         self._start()
         self._held_down = False
 
-    def _is_ready(self) -> bool:
-        with self.log.open("rb") as log:
-            log.seek(self._log_start)
-            text = log.read()
-        return self._process.poll() is None and (b" is ready at " in text or b"Ready for " in text)
-
     def _start(self) -> None:
-        with self.log.open("ab") as log:
-            self._log_start = log.tell()
-            self._process = subprocess.Popen(
-                self._command,
-                cwd=_CHECKOUT,
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        self.pids.append(self._process.pid)
+        log = self._directory / f"{self.name}.{len(self.lives):02}.log"
+        self.lives.append(Child(self._arguments, log, self._environment))
 
-    def _note_exit(self) -> None:
-        self.exits.append(Exit(self.name, self._process.pid, self._process.returncode))
+    def _note_exit(self, expected: int | None) -> None:
+        if (status := self.process.status) not in (expected, None):
+            self.exits.append(Exit(self.name, self.process.pid, status or 0))
 
     async def _keep_up(self) -> None:
         while True:
             await asyncio.sleep(0.2)
-            if not self._held_down and self._process.poll() is not None:
-                self._note_exit()
+            if not self._held_down and self.process.status is not None:
+                self._note_exit(expected=None)
                 self._start()

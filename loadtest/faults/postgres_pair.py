@@ -10,7 +10,8 @@ from typing import Any, Self
 import asyncpg
 import psutil
 
-from loadtest.faults.waiting import RunProblem, in_thread, until
+from loadtest.children import RunFailed
+from loadtest.faults.waiting import in_thread, until
 from tickwheel.cli.embedded import PostgresServer
 from tickwheel.cli.embedded.binaries import find_postgres
 
@@ -86,7 +87,7 @@ class PostgresPair:
             text=True,
         )
         if copy.returncode:
-            raise RunProblem(f"cannot make a standby: {copy.stderr.strip()}")
+            raise RunFailed(f"cannot make a standby: {copy.stderr.strip()}")
 
     async def _in_step(self) -> None:
         """The standby has all that was committed so far, and commits wait for it."""

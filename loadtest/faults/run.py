@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,19 +14,23 @@ from loadtest.faults.evidence import Evidence, Fault, JobState, Phase
 from loadtest.faults.injector import KINDS, Blow, Injector, draw
 from loadtest.faults.orders import Orders
 from loadtest.faults.receivers import read_receipts
-from loadtest.faults.waiting import RunProblem, until
+from loadtest.faults.waiting import until
 from loadtest.faults.workload import LIMITS, Workload
 from tickwheel.domain.models import DeadLetter, Page, Run
 
 SCENARIOS = ("rolling", "takeover", "storm")
 
 # A storm begins a fault this often, unless too many are under way.
-PACE = 3.5
+PACE = 3.0
 MOST_AT_ONCE = 3
 # A takeover is watched for longer than it may take.
 TAKEOVER_SECONDS = 12.0
 WARM_UP = 4.0
-SETTLING = 120.0
+# More fires are ordered than are wanted, since some are cancelled or skipped.
+SURPLUS = 1.2
+# A backlog is waited for until no attempt has arrived for SILENCE seconds, or SETTLING in all.
+SILENCE = 90.0
+SETTLING = 600.0
 # The process that carries the links was held up for this long: so were all who use them.
 STALL = 1.5
 
@@ -44,7 +47,7 @@ _ROLLING += [Blow("drain-worker", n, 0) for n in range(WORKERS)]
 class Script(NamedTuple):
     seed: int
     faults: int  # in the storm
-    fires: int  # at least
+    fires: int
     scenarios: Sequence[str] = SCENARIOS
     kinds: Sequence[str] = tuple(KINDS)
 
@@ -61,7 +64,7 @@ class Script(NamedTuple):
         """Fires a second, so that they last about as long as the faults."""
         each = {"rolling": 5.0, "takeover": TAKEOVER_SECONDS, "storm": PACE}
         seconds = sum(WARM_UP + each[name] * len(self.blows(name)) for name in self.scenarios)
-        return self.fires / seconds
+        return self.fires * SURPLUS / seconds
 
 
 # Gets the stage, the faults so far and the fires so far.
@@ -76,6 +79,7 @@ class FaultRun:
         self._progress = progress
         self._stage = "starting"
         self._fires: set[bytes] = set()
+        self._last_arrival = 0.0
 
     async def run(self) -> Evidence:
         cluster, evidence = self._cluster, self.evidence
@@ -84,9 +88,8 @@ class FaultRun:
             for name, cap in LIMITS.items():
                 succeeded(await cluster.api.ask("PUT", f"/v1/limits/{name}", cap))
             await self._work_and_hurt()
-            self._stage = "settling"
-            with suppress(RunProblem):  # the checker will name the jobs
-                await until("the jobs to finish", self._all_finished, SETTLING)
+            self._stage, self._last_arrival = "settling", time.monotonic()
+            await self._settle()
             self._stage = "reading history"
             evidence.jobs = await cluster.api.all("/v1/jobs", JobState)
             evidence.receipts = read_receipts(cluster.receipts)
@@ -110,10 +113,8 @@ class FaultRun:
                 began = time.time()
                 await self._play(self._stage, injector)
                 self.evidence.phases.append(Phase(self._stage, began, time.time()))
-            self._stage = "catching up"
-            await until(
-                f"{script.fires:,} fires", lambda: len(self._fires) >= script.fires, 2 * SETTLING
-            )
+            self._stage = "finishing"
+            await until("enough fires", lambda: workload.fires >= script.fires * SURPLUS, SETTLING)
             stop.set()
 
     async def _play(self, scenario: str, injector: Injector) -> None:
@@ -126,11 +127,18 @@ class FaultRun:
                 group.create_task(injector.inject(blow)).add_done_callback(lambda _: room.release())
                 await asyncio.sleep(max(pace / 2, began + done * pace - time.monotonic()))
 
+    async def _settle(self) -> None:
+        """If it gives up, the checker names the jobs that are left."""
+        deadline = time.monotonic() + SETTLING
+        while time.monotonic() < min(deadline, self._last_arrival + SILENCE):
+            if await self._all_finished():
+                return
+            await asyncio.sleep(0.5)
+
     async def _all_finished(self) -> bool:
         for status in ("SCHEDULED", "CLAIMED", "RUNNING", "PAUSED") * 2:  # jobs move between them
             page = await self._cluster.api.get(f"/v1/jobs?status={status}&limit=1", Page[Raw])
             if page.items:
-                await asyncio.sleep(0.4)
                 return False
         return True
 
@@ -138,10 +146,12 @@ class FaultRun:
         with self._cluster.receipts.open("rb") as receipts:
             while True:
                 # A line begins with `["` and the fire id.
-                self._fires.update(line[:38] for line in receipts if line.startswith(b'["'))
+                if arrived := [line[:38] for line in receipts if line.startswith(b'["')]:
+                    self._fires.update(arrived)
+                    self._last_arrival = time.monotonic()
                 self._progress(self._stage, len(self.evidence.faults), len(self._fires))
                 before = time.time()
                 await asyncio.sleep(0.25)
                 if time.time() - before > STALL:
-                    pids = [member.pids[-1] for member in self._cluster.members]
+                    pids = [member.process.pid for member in self._cluster.members]
                     self.evidence.stalls.append(Fault("stall", "links", before, time.time(), pids))

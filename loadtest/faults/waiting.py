@@ -6,13 +6,11 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from loadtest.children import RunFailed
+
 T = TypeVar("T")
 
 PATIENCE = 90.0
-
-
-class RunProblem(Exception):
-    """The run could not be carried out. That says nothing about the rules."""
 
 
 async def until(what: str, probe: Callable[[], object], seconds: float = PATIENCE) -> None:
@@ -20,7 +18,7 @@ async def until(what: str, probe: Callable[[], object], seconds: float = PATIENC
     deadline = time.monotonic() + seconds
     while not (await value if inspect.isawaitable(value := probe()) else value):
         if time.monotonic() > deadline:
-            raise RunProblem(f"waited {seconds:.0f} s for {what}")
+            raise RunFailed(f"waited {seconds:.0f} s for {what}")
         await asyncio.sleep(0.1)
 
 

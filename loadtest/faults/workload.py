@@ -28,6 +28,7 @@ LONGEST_LIFE = 16
 
 class Workload:
     def __init__(self, orders: Orders, target: str, seed: int, rate: float) -> None:
+        self.fires = 0.0  # about as many as have been ordered
         self._orders = orders
         self._target = target
         self._random = random.Random(f"workload {seed}")
@@ -56,6 +57,7 @@ class Workload:
                     recurring -= ((last or first) - first) / (step or 1)
                 self._submit(plans, CHANGED_RECURRING)
                 tick += 1
+                self.fires += self._rate * TICK
                 await asyncio.sleep(began + tick * TICK - time.monotonic())
 
     def poison(self) -> Plan:

@@ -46,7 +46,8 @@ def test_a_short_run_breaks_no_rule_and_leaves_no_process(tmp_path):
     (file,) = tmp_path.glob("*/evidence.json")
     evidence = json.decode(file.read_bytes(), type=Evidence)
     assert {fault.kind for fault in evidence.faults} == set(SHORT)
-    assert len({receipt.fire_id for receipt in evidence.receipts}) >= 600
+    assert len({run.fire_id for run in evidence.runs}) > 300
+    assert {order.limit for order in evidence.orders} == {None, *evidence.limits}
     assert not [process for process in psutil.process_iter() if belongs_to(process, tmp_path)]
 
 
