@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from tickwheel.actors.intake import Delivery, Intake
-from tickwheel.actors.ledger_client import LedgerClient
+from tickwheel.actors.ledger_client import PATIENCE, LedgerClient
 from tickwheel.actors.reporter import BATCH, BUSY_PAUSE, Reporter
 from tickwheel.actors.runner import Handler, Runner
 from tickwheel.actors.supervisor import pause
@@ -95,7 +95,10 @@ class Executor:
         await _until(lambda: not self._unstarted, LONGEST_WAIT * 5)
         self._concurrency, concurrency = 0, self._concurrency
         try:
-            await _until(lambda: not self._runner.runs, deadline - time.monotonic())
+            # A start that the ledger has yet to answer becomes a run, so it is waited for too.
+            await _until(
+                lambda: not (self._unstarted or self._runner.runs), deadline - time.monotonic()
+            )
             await self._runner.interrupt()
             await _until(lambda: not self._known, FLUSH_TIMEOUT)
         finally:
@@ -170,11 +173,14 @@ class Executor:
             parts.append((delivery, [f for f in fires if not f.losses or self._admits(f)]))
 
         attempts: list[Attempt] = []
+        asked = time.monotonic()
         again: set[int] = set()
         if claims := [_claim(fire) for _, fires in parts for fire in fires]:
             worker_id = self._hello.worker_id
             request = Start(worker_id, self._token, self._lease, claims)
-            verdicts = await self._ledger.insist("start", request)
+            # An old grant may have run out, if this process was frozen meanwhile.
+            fresh_for = max(self._lease / 2, PATIENCE)
+            verdicts = await self._ledger.insist("start", request, fresh_for)
             again, stopped = set(verdicts.again), set(verdicts.stop)
             denied = again.union(stopped, verdicts.refused)
             self._known.difference_update(verdicts.refused)
@@ -195,7 +201,7 @@ class Executor:
             else:
                 self._waiting.appendleft(delivery)
         self._unstarted -= taken - len(again)
-        await self._runner.launch(attempts)
+        await self._runner.launch(attempts, asked)
         self._may_pull.set()
         if again and not attempts:
             await asyncio.sleep(BUSY_PAUSE)

@@ -14,7 +14,7 @@ from msgspec import json
 from nats.aio.msg import Msg
 
 from tickwheel.actors.batcher import Batcher
-from tickwheel.actors.membership import Membership
+from tickwheel.actors.membership import LONGEST_GAP, Membership
 from tickwheel.domain.problems import Invalid, Unavailable
 from tickwheel.domain.validation import check_task
 from tickwheel.domain.wire import (
@@ -64,9 +64,11 @@ class Ledger:
                     answering.add(task := group.create_task(self._answer(message)))
                     task.add_done_callback(answering.discard)
 
+            # The node's own subject has no queue group: after a reconnection, the dead
+            # connection would stay in it and get half of the requests.
             interests = [
-                await self._bus.subscribe(self._bus.subjects.ledger(name, "*"), on_request, name)
-                for name in (self._membership.node_id, ANY_LEDGER)
+                await self._bus.subscribe(self._bus.subjects.ledger(name, "*"), on_request, queue)
+                for name, queue in ((self._membership.node_id, ""), (ANY_LEDGER, ANY_LEDGER))
             ]
             try:
                 await stop.wait()
@@ -121,7 +123,8 @@ class Ledger:
         return await starts.start(self._db, requests)
 
     async def _renew(self, requests: list[Renew]) -> list[Denials]:
-        async with self._db.session() as session:
+        # Renewals must not wait on a dead connection while the heartbeat counts as healthy.
+        async with self._db.session(LONGEST_GAP) as session:
             denials = await starts.renew(
                 session, [c for request in requests for c in request.claims]
             )

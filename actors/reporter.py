@@ -19,6 +19,7 @@ class Reporter:
         self._token = token
         self._known = known
         self._reports: list[Report] = []
+        self._sent: list[Report] = []
         self._releases: dict[float, list[Claim]] = {}  # by delay
         self._wake = asyncio.Event()
 
@@ -29,6 +30,10 @@ class Reporter:
     def release(self, claim: Claim, delay: float = 0.0) -> None:
         self._releases.setdefault(delay, []).append(claim)
         self._wake.set()
+
+    def unanswered(self) -> dict[int, Report]:
+        """By fence."""
+        return {report[2]: report for report in self._sent + self._reports}
 
     async def run(self) -> None:
         while True:
@@ -51,7 +56,9 @@ class Reporter:
         if not count:
             return 0
         reports, self._reports = self._reports[:count], self._reports[count:]
+        self._sent = reports
         verdicts = await self._ledger.insist("finish", Finish(reports))
+        self._sent = []
         if verdicts.refused:
             log.warning(
                 "%d results were not recorded now: they had been already, or the lease ran out",

@@ -1,7 +1,7 @@
 """Runs an executor's granted attempts, and keeps their leases.
 
 An attempt is stopped only by its timeout, by the ledger's word, or at the end of a drain. It keeps
-its slot and its lease until its handler has really returned.
+its slot until its handler has really returned, and its lease until the ledger has its outcome.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from tickwheel.actors.ledger_client import LedgerClient
 from tickwheel.actors.reporter import BATCH, Reporter
 from tickwheel.domain.attempt import Attempt
 from tickwheel.domain.durations import format_duration
-from tickwheel.domain.wire import Fire, Outcome, Renew, bounded
+from tickwheel.domain.wire import Claim, Fire, Outcome, Renew, Report, bounded
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +53,12 @@ class Runner:
         self._lease = lease
         self._on_free_slot = on_free_slot
 
-    async def launch(self, attempts: list[Attempt]) -> None:
+    async def launch(self, attempts: list[Attempt], asked: float) -> None:
+        """Their leases began no sooner than `asked`, by the monotonic clock."""
         loop, now = asyncio.get_running_loop(), time.monotonic()
         for attempt in attempts:
             fire = attempt.fire
-            self.runs[fire.fence] = _Run(fire, loop.create_task(self._run(attempt)), now)
+            self.runs[fire.fence] = _Run(fire, loop.create_task(self._run(attempt)), asked)
         # Attempts that end without ever waiting are spared the cost of a timer.
         await asyncio.sleep(0)
         spent = time.monotonic() - now
@@ -66,10 +67,17 @@ class Runner:
                 run.timer = loop.call_later(run.fire.timeout - spent, self._time_out, run)
 
     async def keep_leases(self) -> None:
+        unreported: dict[int, Report] = {}
         while True:
             await asyncio.sleep(self._lease / 14)
             now = time.monotonic()
-            aging = [run for run in self.runs.values() if now - run.renewed > self._lease / 6]
+            aging = [
+                (run.fire.job_id, run.fire.scheduled_for, fence)
+                for fence, run in self.runs.items()
+                if now - run.renewed > self._lease / 6
+            ]
+            before, unreported = unreported, self._reporter.unanswered()
+            aging += [unreported[fence][:3] for fence in unreported.keys() & before.keys()]
             for start in range(0, len(aging), BATCH):
                 await self._renew(aging[start : start + BATCH])
 
@@ -107,13 +115,12 @@ class Runner:
         )
         _stop(run, Outcome("TIMED_OUT", error=error, error_code="timeout"))
 
-    async def _renew(self, runs: list[_Run]) -> None:
+    async def _renew(self, claims: list[Claim]) -> None:
         asked = time.monotonic()
-        claims = [(run.fire.job_id, run.fire.scheduled_for, run.fire.fence) for run in runs]
         verdicts = await self._ledger.insist("renew", Renew(claims))
         again = set(verdicts.again)
-        for run in runs:
-            if run.fire.fence not in again:
+        for _, _, fence in claims:
+            if fence not in again and (run := self.runs.get(fence)):
                 run.renewed = asked
         for fences, outcome in ((verdicts.stop, _ABORTED), (verdicts.refused, _CUT_OFF)):
             for fence in fences:

@@ -131,8 +131,10 @@ class Database:
             drop()
             raise
         finally:
-            watchdog.cancel()
-            await pool.release(connection)
+            try:
+                await pool.release(connection)  # it closes an expired one, which can hang too
+            finally:
+                watchdog.cancel()
         for listener in self.listeners:
             listener(session)
 
