@@ -2,6 +2,9 @@
 
 Claims that did not start are published again or put back, attempts whose lease ran out are ended
 as lost, and fires past their deadline or given up by `catchUp` are skipped.
+
+Lost attempts are ended in every bucket: their owner may have just started or come back, and may
+then end none for a whole lease period.
 """
 
 import asyncio
@@ -9,6 +12,7 @@ import logging
 
 from tickwheel.actors.membership import Membership
 from tickwheel.actors.supervisor import pause
+from tickwheel.domain.ids import BUCKETS
 from tickwheel.store import claims, endings
 from tickwheel.store.database import Database
 from tickwheel.store.queues import Queues
@@ -18,6 +22,8 @@ log = logging.getLogger(__name__)
 INTERVAL = 0.5
 BATCH = 500
 
+_EVERY_BUCKET = range(BUCKETS)
+
 
 class Reaper:
     def __init__(self, db: Database, membership: Membership, queues: Queues) -> None:
@@ -25,6 +31,7 @@ class Reaper:
         self._db = db
         self._membership = membership
         self._queues = queues
+        self._recoveries = 0
 
     async def run(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
@@ -36,18 +43,24 @@ class Reaper:
         """Gives the size of the largest batch."""
         live_tasks = self._membership.roster.executors
         async with self._db.session() as session:
-            trouble = await claims.find_trouble(session, buckets, live_tasks)
+            if self._recoveries != (recoveries := self._queues.recoveries):
+                await claims.hurry_claims(session, buckets)
+                self._recoveries = recoveries
+            trouble = await claims.find_trouble(session, _EVERY_BUCKET, live_tasks)
         again, lost, skipped = [], 0, 0
         if trouble["claims"]:
             async with self._db.transaction() as session:
                 again = await claims.revisit_claims(session, buckets, live_tasks, BATCH)
             async for part in claims.describe(self._db, again):
                 for task, fires in part.items():
+                    self._queues.doubted.add(task)
                     await self._queues.publish(task, fires, pack=1)
             self.republished += len(again)
         if trouble["leases"]:
             async with self._db.transaction() as session:
-                lost = await endings.end_lost(session, buckets, self._membership.healthy_for, BATCH)
+                lost = await endings.end_lost(
+                    session, _EVERY_BUCKET, self._membership.healthy_for, BATCH
+                )
             if lost:
                 log.warning("%d attempts were lost with their executor", lost)
         if trouble["expiries"]:

@@ -58,7 +58,7 @@ class Bus:
         self._lost = asyncio.Event()
         self._answers: dict[str, asyncio.Future[Msg | None]] = {}
         self._interests = [Interest(f"{self._inbox}.answer.*", "", self._on_answer)]
-        self._last_complaint = ""
+        self._complaints: set[str] = set()  # each is logged once in an outage
 
     @property
     def is_up(self) -> bool:
@@ -183,9 +183,9 @@ class Bus:
         for interest in list(self._interests):
             await _subscribe(client, interest)
         self.connections += 1
-        if self._last_complaint:
+        if self._complaints:
             log.info("connected to NATS at %s", server)
-            self._last_complaint = ""
+            self._complaints.clear()
 
     async def _watch(self, client: Client, lost: asyncio.Event) -> None:
         missed = 0
@@ -214,8 +214,8 @@ class Bus:
                 await client.close()
 
     def _complain(self, complaint: str) -> None:
-        if complaint != self._last_complaint:
-            self._last_complaint = complaint
+        if complaint not in self._complaints:
+            self._complaints.add(complaint)
             log.warning("NATS: %s", complaint)
 
 

@@ -171,6 +171,18 @@ async def find_trouble(session: Session, buckets: range, live_tasks: Collection[
     return row
 
 
+async def hurry_claims(session: Session, buckets: range) -> None:
+    """Has claims revisited now, whose gaps have grown long during an outage."""
+    await session.execute(
+        f"""UPDATE fires SET lease = {CLAIM_LEASE}, lease_until = now()
+        WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM fires
+            WHERE state = 'leased' AND bucket BETWEEN $1 AND $2 AND started_at IS NULL
+            FOR UPDATE SKIP LOCKED))""",
+        *(buckets[0], buckets[-1]),
+    )
+
+
 async def revisit_claims(
     session: Session, buckets: range, live_tasks: Collection[str], most: int
 ) -> list[Record]:

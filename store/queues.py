@@ -29,6 +29,8 @@ class Queues:
         self._last_refusal = b""
         self.exist = False
         self.refusals = 0
+        self.doubted: set[str] = set()  # tasks whose fires had to be published again
+        self.recoveries = 0  # times that JetStream has come back
 
     async def publish(self, task: str, fires: Sequence[Fire], pack: int) -> None:
         """Sends without waiting. A fire that does not arrive is published again by the reaper."""
@@ -64,6 +66,27 @@ class Queues:
             if queue_of(task) not in names:
                 await self._create_consumer(task)
 
+    async def examine(self, tasks: Collection[str]) -> None:
+        """Raises `Unavailable` unless the stream and these tasks' consumers can deliver."""
+        reached = 0
+        for task in tasks:
+            consumer = await self._info(f"CONSUMER.INFO.{self._stream}.{queue_of(task)}")
+            reached = max(reached, consumer["delivered"]["stream_seq"])
+        stream = await self._info(f"STREAM.INFO.{self._stream}")
+        if reached > stream["state"]["last_seq"]:
+            raise Unavailable("JetStream: a consumer is ahead of its stream, and would skip fires")
+
+    async def discard(self) -> None:
+        """Deletes the stream with its consumers. Postgres still has every claim."""
+        _checked(await self._ask(f"STREAM.DELETE.{self._stream}", None))
+
+    async def _info(self, operation: str) -> Any:
+        info = _checked(await self._ask(operation, None))
+        cluster = info.get("cluster", {})
+        if cluster.get("name") and not cluster.get("leader"):
+            raise Unavailable(f"JetStream: {operation} shows no leader")
+        return info
+
     async def _create_stream(self) -> None:
         answer = await self._ask(
             f"STREAM.CREATE.{self._stream}",
@@ -98,7 +121,7 @@ class Queues:
         )
 
     async def _ask(self, operation: str, request: object) -> Any:
-        body = json.encode(request)
+        body = b"" if request is None else json.encode(request)
         try:
             return json.decode(await self._bus.request(f"$JS.API.{operation}", body, _API_TIMEOUT))
         except Unavailable as error:
