@@ -34,10 +34,12 @@ LOCAL_NETWORKS = "127.0.0.0/8,::1/128,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16"
 _BANNER = """
 Tickwheel is ready. Ctrl-C stops it; jobs and history are kept.
 
-  Address  {url}
-  API key  {key}
-  Data     {directory}
-           ({file} there also has the webhook secret and the servers' addresses)
+  Address    {url}
+  Dashboard  {url}/ui/sign-in#{link}
+             (signs you in, once)
+  API key    {key}
+  Data       {directory}
+             ({file} there also has the webhook secret and the servers' addresses)
 
 Schedule a webhook (this one calls Tickwheel's own health check), then read its history:
 
@@ -136,7 +138,8 @@ def _serve(settings: Settings, directory: Path) -> None:
     # Imported here because they are slow to load, and other commands do not need them.
     from tickwheel.cli.node import Node, run_node
     from tickwheel.config.logs import configure_logging
-    from tickwheel.store.tenants import authenticate, create_key, ensure_tenant
+    from tickwheel.store.sign_ins import add_sign_in
+    from tickwheel.store.tenants import authenticate, create_key, ensure_tenant, key_id_of
 
     # Postgres holds only a hash of the key, so it takes a file to show the same one next time.
     key_file = directory / "api-key"
@@ -156,16 +159,18 @@ def _serve(settings: Settings, directory: Path) -> None:
             nats_url=str(settings.nats_url),
         )
         write_connection(directory, connection)
-        click.echo(_banner(connection, directory))
+        link = await add_sign_in(node.db, key_id_of(key), link=True)
+        click.echo(_banner(connection, directory, link))
 
     configure_logging(settings)
     run_node(settings, announce)
 
 
-def _banner(connection: DevConnection, directory: Path) -> str:
+def _banner(connection: DevConnection, directory: Path, link: str) -> str:
     job = {"target": f"{connection.url}/healthz", "method": "GET", "schedule": {"delay": "2s"}}
     return _BANNER.format(
         url=connection.url,
+        link=link,
         key=connection.api_key,
         directory=click.format_filename(directory),
         file=CONNECTION_FILE,

@@ -90,7 +90,14 @@ class Node:
         metrics = Metrics(membership, bus, statistician, reaper, self.janitor)
 
         is_gateway = "gateway" in settings.roles
-        http = HttpServer(service, self._socket, self._readiness, metrics.render, api=is_gateway)
+        http = HttpServer(
+            service,
+            self._socket,
+            self._readiness,
+            metrics.render,
+            api=is_gateway,
+            trace_url=settings.trace_url,
+        )
         taking_work: list[Actor] = [http, NatsApi(service, bus)] if is_gateway else [http]
         scheduling: list[Actor] = []
         recording: list[Actor] = []

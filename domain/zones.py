@@ -40,6 +40,10 @@ def zone(name: str) -> ZoneInfo:
     return _load(key)
 
 
+def zone_names() -> list[str]:
+    return sorted(_keys().values())
+
+
 def to_instant(wall: datetime, tz: ZoneInfo) -> datetime:
     """When clocks show `wall`: the end of the gap if it is skipped, the first pass if repeated."""
     first = wall.replace(tzinfo=tz, fold=0).astimezone(UTC)

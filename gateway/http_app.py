@@ -3,38 +3,40 @@
 import re
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any
 
 import msgspec
-from litestar import Litestar, Request, Response, get
+from litestar import Litestar, Response, get
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
-from litestar.types import Receive
 
 from tickwheel.domain.decoding import decode, decode_query
 from tickwheel.domain.models import Health
-from tickwheel.domain.problems import TooLarge, Unreadable, quoted
+from tickwheel.domain.problems import Unreadable, quoted
 from tickwheel.gateway import exchange, http_docs, openapi
+from tickwheel.gateway.dashboard.app import Dashboard
 from tickwheel.gateway.exchange import Reply
+from tickwheel.gateway.http_requests import HttpRequest, headers_of, read_body
 from tickwheel.gateway.routes import ROUTES, UNVERSIONED, Route
 from tickwheel.gateway.service import Service
 
-MAX_BODY_BYTES = 8 * 1024 * 1024
-
 Readiness = Callable[[], dict[str, bool]]
 Metrics = Callable[[], Awaitable[bytes]]
-HttpRequest = Request[Any, Any, Any]
 
 
-def create_app(service: Service, readiness: Readiness, metrics: Metrics, *, api: bool) -> Litestar:
+def create_app(
+    service: Service, readiness: Readiness, metrics: Metrics, *, api: bool, trace_url: str | None
+) -> Litestar:
+    dashboard = Dashboard(service, readiness, trace_url)
     handlers = _operations(readiness, metrics)
     if api:
-        handlers += _reference()
+        handlers += _reference() + dashboard.handlers()
         handlers += [_handler(service, name, route) for name, route in ROUTES.items()]
 
     def refuse(request: HttpRequest, error: Exception) -> Response[bytes]:
         reply = _refusal(request, error, api=api)
+        if api and f"{request.scope['path']}/".startswith("/ui/"):
+            return dashboard.refuse(reply)
         if reply.status == 401:
             reply.headers["WWW-Authenticate"] = "Bearer"
         return Response(
@@ -52,10 +54,10 @@ def create_app(service: Service, readiness: Readiness, metrics: Metrics, *, api:
 def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
     async def handle(request: HttpRequest) -> ASGIResponse:
         scope = request.scope
-        headers = _headers(request)
+        headers = headers_of(request)
         caller = await exchange.authenticate(service, headers)
         query = decode_query(scope["query_string"], route.query)
-        body = decode(await _read_body(request.receive, headers), route.body)
+        body = decode(await read_body(request.receive, headers), route.body)
         ref = scope["path_params"].get("ref", "")
         reply = await exchange.perform(service, route, caller, headers, ref, query, body)
         # A job's status changes without its ETag, so no cache may keep an answer.
@@ -66,28 +68,6 @@ def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
     if name in UNVERSIONED:
         paths.append(route.path.removeprefix("/v1"))
     return HTTPRouteHandler(paths, http_method=route.method, name=name, status_code=200)(handle)
-
-
-def _headers(request: HttpRequest) -> dict[str, str]:
-    """Repeated headers are joined, as HTTP defines, so that none is dropped in silence."""
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in request.scope["headers"]:
-        name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
-
-
-async def _read_body(receive: Receive, headers: dict[str, str]) -> bytes:
-    size = int(headers.get("content-length", 0))
-    body = bytearray()
-    while max(size, len(body)) <= MAX_BODY_BYTES:
-        message = await receive()
-        if message["type"] != "http.request":
-            raise Unreadable("the connection closed before the body had arrived")
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= MAX_BODY_BYTES:
-            return bytes(body)
-    raise TooLarge("the body is larger than 8 MiB: send the jobs in smaller batches")
 
 
 def _response(reply: Reply) -> ASGIResponse:

@@ -34,10 +34,11 @@ class HttpServer:
         metrics: Metrics,
         *,
         api: bool,
+        trace_url: str | None,
     ) -> None:
         self._socket = sock
         self._config = uvicorn.Config(
-            create_app(service, readiness, metrics, api=api),
+            create_app(service, readiness, metrics, api=api, trace_url=trace_url),
             http="httptools",
             ws="none",
             lifespan="off",

@@ -1,9 +1,11 @@
 """Reads jobs, runs, events and dead letters, and previews schedules."""
 
+from datetime import datetime
+
 from asyncpg import Record
 
 from tickwheel.actors.membership import Membership
-from tickwheel.domain.calendars import preview
+from tickwheel.domain.calendars import calendar_of, preview
 from tickwheel.domain.callers import Call
 from tickwheel.domain.ids import from_microseconds, microseconds
 from tickwheel.domain.models import DeadLetter, Event, Job, Page, Preview, Run
@@ -30,8 +32,9 @@ from tickwheel.gateway.filters import (
 )
 from tickwheel.gateway.lookup import job_id_of, no_such
 from tickwheel.gateway.views import job_views, run_view
-from tickwheel.store import dead_letters, history, job_lists
+from tickwheel.store import dead_letters, fires, history, job_lists
 from tickwheel.store.database import Database, Session
+from tickwheel.store.jobs import stored_job
 
 
 class Reads:
@@ -43,6 +46,19 @@ class Reads:
         async with self._db.session() as session:
             row = await _job_row(session, call, ref)
             return (await job_views(session, [row], self._membership.roster))[0]
+
+    async def next_fires(self, call: Call, ref: str, most: int) -> list[datetime]:
+        """A recurring job's own coming occurrences, jitter included. None while it is paused."""
+        async with self._db.session() as session:
+            job = stored_job(await _job_row(session, call, ref))
+            heads = [f for f in await fires.fires_of(session, [job.id]) if f.state == "head"]
+        if not heads:
+            return []
+        calendar = calendar_of(job.definition.schedule, job.anchor, job.id)
+        times, most = [heads[0].scheduled_for], min(most, heads[0].remaining or most)
+        while len(times) < most and (following := calendar.next_after(times[-1])):
+            times.append(following)
+        return times
 
     async def jobs(self, call: Call, query: JobQuery) -> Page[Job]:
         wanted, after = job_filter(query), position_of(query.cursor, tuple[JobId, Name])

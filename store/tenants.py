@@ -120,7 +120,7 @@ async def create_key(
     async with db.session() as session:
         await session.execute(
             "INSERT INTO api_keys (id, hash, tenant, read_only, note) VALUES ($1, $2, $3, $4, $5)",
-            *(key[:_KEY_ID_LENGTH], hash_of(key), owner.name, read_only, note),
+            *(key_id_of(key), hash_of(key), owner.name, read_only, note),
         )
     return key
 
@@ -136,7 +136,7 @@ async def list_keys(db: Database, tenant: str | None = None) -> list[Key]:
 
 
 async def revoke_key(db: Database, key_or_id: str) -> str:
-    key_id = key_or_id.strip()[:_KEY_ID_LENGTH]
+    key_id = key_id_of(key_or_id.strip())
     async with db.session() as session:
         found = await session.fetchval(
             "UPDATE api_keys SET revoked_at = coalesce(revoked_at, now())"
@@ -165,6 +165,10 @@ async def _one_tenant(db: Database, statement: str, name: str, *values: object) 
     if row is None:
         raise NotFound(f"there is no tenant {quoted(name)}: `tickwheel tenants list` shows them")
     return Tenant(*row)
+
+
+def key_id_of(key: str) -> str:
+    return key[:_KEY_ID_LENGTH]
 
 
 def hash_of(key: str) -> bytes:

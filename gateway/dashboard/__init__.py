@@ -1,0 +1,1 @@
+"""The dashboard at `/ui`: pages rendered on the server, over the job service."""

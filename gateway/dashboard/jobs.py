@@ -1,0 +1,69 @@
+"""The list of jobs, a job's page, and what can be done to a job."""
+
+from contextlib import suppress
+
+from tickwheel.domain.ids import as_uuid
+from tickwheel.domain.models import Page
+from tickwheel.domain.problems import Invalid, NotFound, quoted
+from tickwheel.domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
+from tickwheel.gateway.dashboard import diagnosis
+from tickwheel.gateway.dashboard.timeline import timeline
+from tickwheel.gateway.dashboard.visit import COUNT_TO, Redirect, View, Visit, address, read_query
+
+_FILTERS = ("namePrefix", "status", "lastRunStatus", "type", "label")
+
+
+async def search(visit: Visit) -> View | Redirect:
+    if job_id := as_uuid(visit.fields["namePrefix"]):
+        return Redirect(address(f"jobs/{job_id}"))
+    filters, error = visit.fields.only(*_FILTERS), None
+    try:
+        query = read_query(filters | visit.fields.only("cursor"), JobQuery)
+        page = await visit.service.reads.jobs(visit.call, query)
+    except Invalid as problem:
+        page, error = Page(items=[], next_cursor=None), problem.detail
+    return View("jobs", {"page": page, "filters": filters, "error": error}, 422 if error else 200)
+
+
+async def show(visit: Visit) -> View:
+    service, call, reads = visit.service, visit.call, visit.service.reads
+    job = await reads.job(call, visit.ref)
+    filters = visit.fields.only("status")
+    query = read_query(filters | visit.fields.only("cursor") | {"limit": "20"}, RunQuery)
+    runs = await reads.runs(call, query, job.job_id)
+    letters = await reads.dead_letters(call, DeadLetterQuery(job_id=job.job_id, limit=1))
+    tasks = (await service.insight.tasks(call, COUNT_TO)).items
+    task, limit = next((task for task in tasks if task.name == job.type), None), None
+    if job.limit_name:
+        with suppress(NotFound):
+            limit = await service.limits.get(call, job.limit_name)
+    findings = diagnosis.of_job(job, task, limit, service.insight.nodes(), visit.now)
+    if letters.items:
+        findings = diagnosis.with_dead_letter(findings, job, letters.items[0], visit.now)
+    values = {
+        "job": job,
+        "findings": findings,
+        "next_fires": await reads.next_fires(call, job.job_id, 5),
+        "timeline": timeline(runs.items, visit.now),
+        "runs": runs,
+        "filters": filters,
+        "events": (await reads.events(call, job.job_id, PageQuery(limit=10))).items,
+    }
+    return View("job", values)
+
+
+async def act(visit: Visit) -> Redirect:
+    service, call, ref = visit.service, visit.call, visit.ref
+    match action := visit.fields["action"]:
+        case "trigger":
+            job_id = (await service.extras.trigger(call, ref)).value.job_id
+        case "pause":
+            job_id = (await service.edits.pause(call, ref)).job_id
+        case "resume":
+            job_id = (await service.edits.resume(call, ref)).job_id
+        case "cancel":
+            abort = bool(visit.fields["abort"])
+            job_id = (await service.edits.cancel(call, ref, abort=abort)).job_id
+        case _:
+            raise Invalid(f"there is no action {quoted(action)}")
+    return Redirect(address(f"jobs/{job_id}", done=action))

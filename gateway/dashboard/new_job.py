@@ -1,0 +1,110 @@
+"""The form for a new job. It is turned into the API's own request, and checked as that is."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from tickwheel.domain.checks import METHODS
+from tickwheel.domain.decoding import decode
+from tickwheel.domain.models import WEBHOOK
+from tickwheel.domain.problems import Invalid, Problem, quoted
+from tickwheel.domain.requests import JobRequest, PreviewRequest
+from tickwheel.domain.schedule import normalise
+from tickwheel.domain.zones import zone_names
+from tickwheel.gateway.access import writer
+from tickwheel.gateway.dashboard.visit import Fields, Redirect, View, Visit, address
+
+# The fields that each choice under "When" uses. The first must be filled in.
+_SCHEDULES = {
+    "delay": ("delay",),
+    "runAt": ("runAt", "timezone"),
+    "every": ("every", "timezone"),
+    "cron": ("cron", "timezone"),
+}
+
+
+async def blank(visit: Visit) -> View:
+    return await _form(visit)
+
+
+async def preview(visit: Visit) -> View:
+    return View("preview", await _preview(visit))
+
+
+async def create(visit: Visit) -> View | Redirect:
+    try:
+        request = decode(msgspec.json.encode(_job(visit.fields)), JobRequest)
+        job = (await visit.service.creation.create(visit.call, request)).value
+    except Problem as problem:
+        return await _form(visit, problem)
+    return Redirect(address(f"jobs/{job.job_id}", done="create"))
+
+
+async def _form(visit: Visit, problem: Problem | None = None) -> View:
+    writer(visit.call)
+    tasks = (await visit.service.insight.tasks(visit.call, count_to=0)).items
+    values = {
+        "error": problem and problem.detail,
+        "tasks": [task.name for task in tasks if task.name != WEBHOOK],
+        "methods": METHODS,
+        "zones": zone_names(),
+    }
+    return View("new_job", values | await _preview(visit), problem.status if problem else 200)
+
+
+async def _preview(visit: Visit) -> dict[str, Any]:
+    try:
+        request = decode(msgspec.json.encode({"schedule": _schedule(visit.fields)}), PreviewRequest)
+        times = (await visit.service.reads.preview(visit.call, request)).next
+    except Invalid as problem:
+        return {"schedule_error": problem.detail}
+    zone = request.schedule.timezone
+    return {"schedule": normalise(request.schedule), "times": times, "timezone": zone}
+
+
+def _job(form: Fields) -> dict[str, object]:
+    job: dict[str, object] = {
+        **form.only("name", "timeout", "overlap", "catchUp", "deadline", "limitName"),
+        "schedule": _schedule(form),
+        "labels": _pairs(form, "labels"),
+        "paused": bool(form["paused"]),
+    }
+    if form["kind"] == "task":
+        job |= form.only("type")
+    else:
+        job |= {**form.only("target", "method"), "headers": _pairs(form, "headers")}
+    if retries := form["maxRetries"]:
+        job["maxRetries"] = int(retries) if retries.isdecimal() and len(retries) < 10 else retries
+    if payload := form["payload"]:
+        # Browsers send a text area's line ends as CRLF, whatever was typed.
+        job["payload"] = _json(payload.replace("\r\n", "\n"))
+    return job
+
+
+def _schedule(form: Fields) -> dict[str, str]:
+    names = _SCHEDULES.get(form["when"], ())
+    if names and not form[names[0]]:
+        raise Invalid(f"fill in `{names[0]}`, or choose another kind of schedule")
+    return form.only(*names)
+
+
+def _json(text: str) -> Raw:
+    try:
+        return msgspec.json.decode(text, type=Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Invalid(f"`payload` is not valid JSON ({error})") from None
+
+
+def _pairs(form: Fields, field: str) -> dict[str, str]:
+    pairs = {}
+    for number, line in enumerate(form[field].split("\n"), 1):
+        if not line.strip():
+            continue
+        key, colon, value = map(str.strip, line.partition(":"))
+        if not colon:
+            raise Invalid(f"`{field}`: line {number} needs a colon, as in `key: value`")
+        if key in pairs:
+            raise Invalid(f"`{field}`: {quoted(key)} is given twice")
+        pairs[key] = value
+    return pairs

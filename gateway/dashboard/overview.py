@@ -1,0 +1,72 @@
+"""The pages about a whole tenant: the overview, and its tasks and workers."""
+
+from datetime import datetime
+
+from tickwheel.domain.durations import parse_duration
+from tickwheel.domain.models import Stats, WorkerInfo
+from tickwheel.domain.requests import DeadLetterQuery, RunQuery, StatsQuery
+from tickwheel.gateway.dashboard import diagnosis
+from tickwheel.gateway.dashboard.charts import Chart, chart
+from tickwheel.gateway.dashboard.formats import number, span
+from tickwheel.gateway.dashboard.visit import COUNT_TO, View, Visit
+
+# Each with the seconds between refreshes: a long window costs more, and changes less.
+WINDOWS = {"10m": 3, "1h": 3, "6h": 15, "1d": 30}
+_RECENT = 5
+
+
+async def overview(visit: Visit) -> View:
+    service, call = visit.service, visit.call
+    window = visit.fields["window"] if visit.fields["window"] in WINDOWS else "10m"
+    stats = await service.insight.stats(call, StatsQuery(window=window), COUNT_TO)
+    known = (await service.insight.tasks(call, COUNT_TO)).items
+    failures = [
+        *(await service.reads.runs(call, RunQuery(status="FAILED", limit=_RECENT))).items,
+        *(await service.reads.runs(call, RunQuery(status="TIMED_OUT", limit=_RECENT))).items,
+    ]
+    failures.sort(key=lambda run: run.finished_at or visit.now, reverse=True)
+    letters = await service.reads.dead_letters(call, DeadLetterQuery(limit=_RECENT))
+    values = {
+        "window": window,
+        "windows": WINDOWS,
+        "stats": stats,
+        "charts": _charts(stats, visit.now),
+        "findings": diagnosis.of_tasks(known, stats.nodes, visit.now),
+        "failures": failures[:_RECENT],
+        "letters": letters.items,
+    }
+    return View("overview", values)
+
+
+async def tasks(visit: Visit) -> View:
+    service = visit.service
+    known, nodes = (
+        (await service.insight.tasks(visit.call, COUNT_TO)).items,
+        service.insight.nodes(),
+    )
+    workers: dict[str, tuple[WorkerInfo, list[str]]] = {}
+    for task in known:
+        for worker in task.workers:
+            workers.setdefault(worker.worker_id, (worker, []))[1].append(task.name)
+    values = {
+        "tasks": known,
+        "workers": [workers[worker_id] for worker_id in sorted(workers)],
+        "nodes": nodes,
+        "limits": (await service.limits.all(visit.call)).items,
+        "findings": diagnosis.of_tasks(known, nodes, visit.now),
+    }
+    return View("tasks", values)
+
+
+def _charts(stats: Stats, now: datetime) -> dict[str, Chart]:
+    points, step = stats.series, parse_duration(stats.step, "step").total_seconds()
+    times = [point.at for point in points]
+    # The last step is still filling.
+    rates = [p.started / min(step, max((now - p.at).total_seconds(), 1)) for p in points]
+    lateness = {"p99": [p.lateness.p99 for p in points], "p50": [p.lateness.p50 for p in points]}
+    return {
+        "lateness": chart(times, lateness, span, least=0.02),
+        "rate": chart(times, {"started": rates}, lambda rate: f"{number(rate)}/s", least=0.2),
+        "failures": chart(times, {"failed": [p.failed for p in points]}, number, least=4),
+        "backlog": chart(times, {"due": [p.backlog for p in points]}, number, least=10),
+    }

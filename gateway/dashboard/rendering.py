@@ -1,0 +1,71 @@
+"""Fills templates, and holds the static files. Every value is escaped."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from importlib import resources
+from typing import NamedTuple, get_args
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tickwheel.domain.models import CatchUp, JobStatus, Overlap, RunStatus
+from tickwheel.domain.times import format_time
+from tickwheel.domain.words import in_words
+from tickwheel.gateway.dashboard import formats
+from tickwheel.gateway.dashboard.visit import address
+
+_PACKAGE = "tickwheel.gateway.dashboard"
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+class StaticFile(NamedTuple):
+    content: bytes
+    media_type: str
+    version: str
+
+
+class Renderer:
+    def __init__(self, trace_url: str | None) -> None:
+        self.files: dict[str, StaticFile] = {}
+        for file in (resources.files(_PACKAGE) / "static").iterdir():
+            if media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]):
+                content = file.read_bytes()
+                version = hashlib.sha256(content).hexdigest()[:12]
+                self.files[file.name] = StaticFile(content, media_type, version)
+
+        self._templates = Environment(
+            loader=PackageLoader(_PACKAGE),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.filters.update(
+            backlog=formats.backlog,
+            clock=formats.clock,
+            counted=formats.counted,
+            gist=formats.gist,
+            in_words=in_words,
+            json=formats.json_text,
+            number=formats.number,
+            prose=formats.prose,
+            relative=formats.relative,
+            rfc3339=format_time,
+            span=formats.span,
+            status=formats.status,
+        )
+        self._templates.globals.update(
+            address=address,
+            static=lambda name: address(f"static/{name}", v=self.files[name].version),
+            trace_link=lambda trace_id: trace_url and trace_url.replace("{trace_id}", trace_id),
+            once=lambda: secrets.token_hex(8),
+            JOB_STATUSES=get_args(JobStatus),
+            LAST_RUN_STATUSES=[status for status in get_args(RunStatus) if status != "RUNNING"],
+            OVERLAPS=get_args(Overlap),
+            CATCH_UPS=get_args(CatchUp),
+        )
+
+    def page(self, template: str, values: Mapping[str, object]) -> bytes:
+        text = self._templates.get_template(f"{template}.html").render(values)
+        return text.encode(errors="backslashreplace")

@@ -1,0 +1,67 @@
+"""One request from a signed-in browser, and the two things that can come of it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import parse_qsl, urlencode
+
+from msgspec import Struct
+
+from tickwheel.domain.callers import Call
+from tickwheel.domain.decoding import decode_query
+from tickwheel.domain.problems import Unreadable
+from tickwheel.gateway.service import Service
+
+S = TypeVar("S", bound=Struct)
+
+# Pages refresh every few seconds, so they count each lane's backlog no further than this.
+COUNT_TO = 10_000
+
+_MOST_FIELDS = 2000
+
+
+class Fields:
+    """A query or a posted form. A field that is absent reads as empty."""
+
+    def __init__(self, encoded: bytes = b"") -> None:
+        try:
+            self._pairs = parse_qsl(encoded.decode(), errors="strict", max_num_fields=_MOST_FIELDS)
+        except ValueError:
+            raise Unreadable("the address or form is not UTF-8, or has too many fields") from None
+
+    def __getitem__(self, name: str) -> str:
+        return next(iter(self.all(name)), "")
+
+    def all(self, name: str) -> list[str]:
+        return [value.strip() for field, value in self._pairs if field == name and value.strip()]
+
+    def only(self, *names: str) -> dict[str, str]:
+        return {name: self[name] for name in names if self[name]}
+
+
+class Visit(NamedTuple):
+    service: Service
+    call: Call
+    ref: str  # the job that the path names
+    fields: Fields
+    now: datetime
+
+
+class View(NamedTuple):
+    template: str
+    values: dict[str, Any]
+    status: int = 200
+
+
+class Redirect(NamedTuple):
+    location: str
+
+
+def address(path: str, query: Mapping[str, object] | None = None, **more: object) -> str:
+    given = {name: value for name, value in {**(query or {}), **more}.items() if value}
+    return f"/ui/{path}?{urlencode(given)}" if given else f"/ui/{path}"
+
+
+def read_query(values: Mapping[str, str], kind: type[S]) -> S:
+    """By the API's own rules, so that both accept the same spellings and give the same errors."""
+    return decode_query(urlencode(values).encode(), kind)
