@@ -157,8 +157,7 @@ async def fire(
 async def burst(tw: Installation, sheet: Sheet, work: str) -> Fired:
     """No-op tasks, all due at one instant."""
     fired = await fire(tw, sheet, work, Plan(tw.site.options.count(BURST)))
-    sheet.add(f"{work}: rate", fired.account.rate, "fires/s")
-    sheet.add_cpu(work, fired.meter.cpu, fired.account.fired)
+    sheet.add_burst(work, fired.account, fired.meter.cpu)
     return fired
 
 

@@ -68,6 +68,11 @@ class Sheet(Struct):
         percentiles = [quantile(lateness, percent / 100) for percent in PERCENTILES]
         self.curves.setdefault(name, []).append(Curve(percentiles, timeline))
 
+    def add_burst(self, work: str, account: Account, cpu: dict[str, float]) -> None:
+        self.add(f"{work}: rate", account.rate, "fires/s")
+        self.add(f"{work}: first fire after", account.lateness[0] * 1000, "ms")
+        self.add_cpu(work, cpu, account.fired)
+
     def add_cpu(self, work: str, seconds: dict[str, float], fires: int) -> None:
         for part, spent in seconds.items():
             self.cpu.setdefault(work, {}).setdefault(part, []).append(spent / fires * 1e6)

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import aiohttp
+import asyncpg
 import psutil
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -20,13 +21,14 @@ from loadtest.bench.firing import Overrun
 from loadtest.bench.options import Options
 from loadtest.bench.results import RowResult, save_result
 from loadtest.bench.rows import ROWS, Row
-from loadtest.bench.site import Site, open_site
+from loadtest.bench.site import USUAL_MARGIN, Site, open_site
 from loadtest.children import CHECKOUT, RunFailed
 from tickwheel.cli.embedded.binaries import find_nats
 
 RESULTS_FILE = "results.json"
 
-_ATTEMPTS = 5
+_ATTEMPTS = 8
+_FAILURES = (RunFailed, aiohttp.ClientError, asyncpg.PostgresError, psutil.Error, OSError)
 
 
 async def run_rows(names: Sequence[str], directory: Path, options: Options) -> None:
@@ -65,7 +67,7 @@ async def run_rows(names: Sequence[str], directory: Path, options: Options) -> N
 
 
 async def _run_once(site: Site, row: Row, result: RowResult) -> None:
-    usual_margin, before = site.margin, result.sheet
+    before = result.sheet
     result.runs += 1
     for _ in range(_ATTEMPTS):
         result.sheet, overrun = copy.deepcopy(before), False
@@ -73,16 +75,16 @@ async def _run_once(site: Site, row: Row, result: RowResult) -> None:
             await row.run(site, result.sheet)
         except* Overrun:
             overrun = True
-        except* (RunFailed, aiohttp.ClientError) as failures:
-            result.failure = str(failures.exceptions[0])
+        except* _FAILURES as failures:
+            result.failure = str(failures.exceptions[0]) or repr(failures.exceptions[0])
         if not overrun:
             break
-        site.margin *= 1.6
+        site.margin *= 1.5
         site.show("Jobs fell due before all was ready. Repeating the run with more time.")
     else:
         result.failure = "the jobs could not be created before they fell due"
     # A machine that was slow once is likely to be slow again, but each second is spent waiting.
-    site.margin = (site.margin + usual_margin) / 2
+    site.margin = (site.margin + USUAL_MARGIN) / 2
 
 
 def _machine(site: Site) -> str:

@@ -12,6 +12,9 @@ from loadtest.bench.options import Options
 from loadtest.children import RunFailed
 from tickwheel.cli.embedded import NatsServer, PostgresServer
 
+# Time allowed for creating jobs before they fall due, as a multiple of the estimate.
+USUAL_MARGIN = 1.25
+
 _DATABASE = "bench"
 
 
@@ -30,8 +33,7 @@ class Site:
         self.show = show
         self.scratch = directory / "bench-run"
         self.database_url = f"{postgres.url.rpartition('/')[0]}/{_DATABASE}"
-        # Time allowed for creating jobs before they fall due, as a multiple of the estimate.
-        self.margin = 1.25
+        self.margin = USUAL_MARGIN
 
     @asynccontextmanager
     async def database(self, snapshot: str | None) -> AsyncIterator["asyncpg.Connection"]:

@@ -35,7 +35,7 @@ class Peer(NamedTuple):
 
 
 PEERS = {
-    "pgqueuer": Peer("PgQueuer", BURST, 2, {n: f"batches of {n}" for n in (500, 2000)}, 40_000),
+    "pgqueuer": Peer("PgQueuer", BURST, 2, {n: f"batches of {n}" for n in (500, 2000)}, 25_000),
     "procrastinate": Peer("Procrastinate", 3000, 2, {30: "concurrency 30"}, 5000),
     "apscheduler": Peer("APScheduler", 1500, 1, {0: "one process"}, 600),
 }
@@ -89,8 +89,7 @@ async def _reference(tw: Installation, sheet: Sheet, work: str, timetable: Timet
     async with tw.metered(work) as meter:
         await await_fires(tw, work, records, timetable.count)
     (account,) = await account_for(sheet, records, [timetable])
-    sheet.add(f"{work}: rate", account.rate, "fires/s")
-    sheet.add_cpu(work, meter.cpu, account.fired)
+    sheet.add_burst(work, account, meter.cpu)
     return account.rate
 
 
@@ -114,8 +113,7 @@ async def cron(site: Site, sheet: Sheet) -> None:
             ready += time.time() - started
         fired = await fire(tw, sheet, "cron", plan, start=_next_minute(ready))
     one_off = one_off or await fresh_burst(site, sheet, "one-off")
-    sheet.add("cron: rate", fired.account.rate, "fires/s")
-    sheet.add_cpu("cron", fired.meter.cpu, plan.count)
+    sheet.add_burst("cron", fired.account, fired.meter.cpu)
     ratio = fired.account.rate / one_off.account.rate
     sheet.add("cron over one-off", ratio, "times", Target("at least", 0.5))
 
@@ -136,8 +134,7 @@ async def webhooks(site: Site, sheet: Sheet) -> None:
         await tw.stop(WORKERS)
         await tw.start_nodes()
         fired = await fire(tw, sheet, "webhooks", Plan(count, job=webhook(url)))
-    sheet.add("webhooks: rate", fired.account.rate, "fires/s")
-    sheet.add_cpu("webhooks", fired.meter.cpu, count)
+    sheet.add_burst("webhooks", fired.account, fired.meter.cpu)
     ratio = fired.account.rate / bare
     sheet.add("webhooks over bare aiohttp", ratio, "times", Target("at least", 0.6))
 

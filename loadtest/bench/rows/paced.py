@@ -94,7 +94,7 @@ async def soak(site: Site, sheet: Sheet) -> None:
         records = Records(site.scratch)
         timetable = Timetable(tw.take_numbers(count), count, time.time() + _AHEAD, seconds)
         async with asyncio.TaskGroup() as group:
-            group.create_task(_feed(tw, timetable))
+            feeding = group.create_task(_feed(tw, timetable))
             await sleep_until(tw, timetable.start)
             async with tw.metered("soak") as meter:
                 watching = group.create_task(_watch(tw, timetable))
@@ -104,6 +104,7 @@ async def soak(site: Site, sheet: Sheet) -> None:
 
     sheet.note("Jobs are created as the soak goes, and the CPU per fire includes that.")
     sheet.note("The tables are analysed only twice: when they are empty, and at half-time.")
+    sheet.add("jobs were stored ahead by at least", feeding.result(), "s", Target("at least", 0))
     sheet.add_lateness("soak", account)
     sheet.add_cpu("soak", meter.cpu, count)
     for half, lateness in zip(("first", "second"), account.lateness_by_part(2), strict=True):
@@ -120,14 +121,17 @@ async def soak(site: Site, sheet: Sheet) -> None:
         sheet.add(f"{name}, last fifth over second", late / early, "times", Target("at most", most))
 
 
-async def _feed(tw: Installation, timetable: Timetable) -> None:
+async def _feed(tw: Installation, timetable: Timetable) -> float:
+    """Gives the least time by which a job was stored before it was due."""
     api, job = await tw.api(), one_off(NOOP)
-    indexes, step = range(timetable.count), 500
+    indexes, step, least = range(timetable.count), 500, _AHEAD
     for index in indexes[::step]:
         await asyncio.sleep(timetable.due(index) - _AHEAD - time.time())
         await api.create(
             indexes[index : index + step], lambda n: job(timetable.first + n, timetable.due(n))
         )
+        least = min(least, timetable.due(index) - time.time())
+    return least
 
 
 async def _watch(tw: Installation, timetable: Timetable) -> dict[str, list[float]]:
