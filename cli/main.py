@@ -15,6 +15,14 @@ _COMMANDS = {
     "dev": "dev",
     "serve": "serve",
     "worker": "worker",
+    "jobs": "jobs",
+    "runs": "runs",
+    "dead-letters": "dead_letters",
+    "limits": "rules",
+    "alerts": "rules",
+    "status": "status",
+    "next": "next",
+    "completion": "completion",
     "migrate": "admin",
     "tenants": "admin",
     "keys": "admin",
@@ -29,7 +37,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = import_module(f"tickwheel.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> object:

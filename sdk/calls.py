@@ -100,8 +100,11 @@ class Tries(Generic[T]):
         self._call, self._url = call, address.url
         self._retries, self._raw_json = retries, raw_json
         self._retried = 0
-        query = f"?{urlencode(call.query, doseq=True)}" if call.query else ""
-        body = None if call.body is None else encode_json(call.body)
+        try:
+            query = f"?{urlencode(call.query, doseq=True)}" if call.query else ""
+            body = None if call.body is None else encode_json(call.body)
+        except UnicodeEncodeError:
+            raise TickwheelError("an argument has text that is not Unicode", "invalid") from None
         url = address.url + call.path + query
         self.request = Request(call.method, url, _headers(call, address), body)
 

@@ -1,0 +1,107 @@
+"""The flags of `jobs create` and `jobs edit`, and the job that they describe."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from tickwheel.answers import Job
+from tickwheel.cli import flags
+from tickwheel.domain.models import CatchUp, Overlap
+from tickwheel.domain.problems import quoted
+from tickwheel.domain.schedule import Schedule
+
+_KINDS = ("run_at", "delay", "cron", "every")
+_BACKOFF = ("initial", "factor", "max")
+CLEARABLE = (
+    *("name", "payload", "labels", "headers", "method", "timezone", "start-at", "end-at", "count"),
+    *("jitter", "max-retries", "backoff", "timeout", "overlap", "catch-up", "deadline"),
+    "limit-name",
+)
+
+
+def _payload(_: click.Context, flag: click.Parameter, text: str | None) -> msgspec.Raw | None:
+    if text is None:
+        return None
+    try:
+        if text.startswith("@"):
+            data = sys.stdin.buffer.read() if text == "@-" else Path(text[1:]).read_bytes()
+            is_utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
+            text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return msgspec.json.decode(text.encode(), type=msgspec.Raw)
+    except OSError as error:
+        problem = f"cannot read {quoted(error.filename)}: {error.strerror}"
+    except UnicodeError:
+        problem = "it is not UTF-8"
+    except (msgspec.DecodeError, RecursionError) as error:
+        problem = f"""{error}. Give JSON, such as '{{"id": 7}}' or '"text"', or @FILE"""
+    raise click.BadParameter(problem, param=flag)
+
+
+job_options = flags.together(
+    click.option("--name", help="Your own name for it, usable in place of its id."),
+    click.option("--type", "--task", "type", metavar="TASK", help="The task to run."),
+    click.option("--target", metavar="URL", help="The URL that a webhook calls."),
+    click.option("--method", help="The webhook's method.  [default: POST]"),
+    click.option(
+        "--header",
+        "headers",
+        multiple=True,
+        metavar="NAME:VALUE",
+        callback=flags.pairs,
+        help="A header for the webhook. May be repeated.",
+    ),
+    click.option(
+        "--payload", metavar="JSON", callback=_payload, help="JSON, @FILE, or @- (stdin)."
+    ),
+    flags.schedule_options,
+    flags.label_option("A label to filter by. May be repeated."),
+    click.option("--max-retries", type=int, help="Attempts after the first.  [default: 10]"),
+    click.option("--backoff-initial", metavar="DURATION", help="The first wait.  [default: 5s]"),
+    click.option("--backoff-factor", type=float, help="How waits grow.  [default: 3]"),
+    click.option("--backoff-max", metavar="DURATION", help="The longest wait.  [default: 1h]"),
+    click.option("--timeout", metavar="DURATION", help="For one attempt.  [default: 1h; URLs 30s]"),
+    click.option("--overlap", type=flags.choice(Overlap), help="If an earlier fire still runs."),
+    click.option("--catch-up", type=flags.choice(CatchUp), help="Which missed occurrences run."),
+    click.option("--deadline", metavar="DURATION", help="Skip a fire that starts later than this."),
+    click.option("--limit-name", metavar="NAME", help="A limit that it shares with other jobs."),
+)
+
+
+def job_fields(options: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as arguments for the client."""
+    fields = {name: value for name, value in options.items() if value not in (None, {})}
+    backoff = {p: fields.pop(f"backoff_{p}") for p in _BACKOFF if f"backoff_{p}" in fields}
+    return fields | {"backoff": backoff} if backoff else fields
+
+
+def edited_fields(job: Job, given: dict[str, Any], clear: Iterable[str]) -> dict[str, Any]:
+    """The API replaces a field whole, so the parts that no flag names are carried over."""
+    cleared = {name.replace("-", "_"): None for name in clear}
+    fields = cleared | given
+    for name in {"labels", "headers"} & given.keys() - cleared.keys():
+        fold = str.lower if name == "headers" else str
+        replaced = set(map(fold, given[name]))
+        kept = {k: v for k, v in getattr(job, name).items() if fold(k) not in replaced}
+        fields[name] = kept | given[name]
+    if "backoff" in given and "backoff" not in cleared:
+        fields["backoff"] = msgspec.structs.asdict(job.backoff) | given["backoff"]
+    parts = {name: fields.pop(name) for name in Schedule.__struct_fields__ if name in fields}
+    if parts and (schedule := _edited_schedule(job.schedule, parts)):
+        fields["schedule"] = schedule
+    return fields
+
+
+def _edited_schedule(old: Schedule, parts: dict[str, Any]) -> Schedule | None:
+    """None if there is nothing to send: sending a `delay` again would restart it."""
+    if "run_at" in parts or "delay" in parts:
+        return Schedule(**{"timezone": old.timezone if "run_at" in parts else None} | parts)
+    if "cron" in parts or "every" in parts:
+        return msgspec.structs.replace(old, **dict.fromkeys(_KINDS) | parts)
+    if old.run_at and parts.get("timezone"):
+        raise click.UsageError("a one-off job has a fixed instant: give --run-at with --timezone")
+    new = msgspec.structs.replace(old, **parts)
+    return None if new == old else new

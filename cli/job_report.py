@@ -1,0 +1,106 @@
+"""One job, written out for someone who wants to know why it did not run."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import click
+
+from tickwheel.answers import Job
+from tickwheel.cli.listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
+from tickwheel.cli.output import printable, say, show_fields, show_table, styled
+from tickwheel.client import Client
+from tickwheel.domain.diagnosis import Finding, of_job, with_dead_letter
+from tickwheel.domain.phrases import clock, relative
+from tickwheel.domain.problems import Invalid
+from tickwheel.domain.words import in_words
+
+RECENT_RUNS = 5
+_ERROR_LINES = 12
+_COLOURS = {"bad": "red", "warn": "yellow", "busy": "cyan", "good": "green"}
+
+
+def show_report(client: Client, job: Job) -> None:
+    now = datetime.now(UTC)
+    findings = diagnose(client, job)
+    letter = job.status != "CANCELLED" and next(client.dead_letters(job, limit=1), None)
+    show_findings(findings[:1])
+    if job.status in ("PAUSED", "CANCELLED"):
+        for event in client.events(job, limit=20):
+            if event.action == job.status.lower():
+                say(f"  The key {event.by} {event.action} it {relative(event.at, now)}.")
+                break
+    show_findings((with_dead_letter(findings, letter, now) if letter else findings)[1:])
+    if letter:
+        say(f"  To run it again: tickwheel dead-letters replay --job {title(job)}")
+    click.echo()
+    show_fields(_fields(job, now))
+    if runs := list(client.runs(job, limit=RECENT_RUNS)):
+        click.echo()
+        rows = [RUN_HEADINGS, *map(run_row, runs)]
+        headings, *rest = ([*row[:5], row[-1]] for row in rows)  # all have this task and job
+        show_table(list(map(str, headings)), rest)
+
+
+def diagnose(client: Client, job: Job) -> list[Finding]:
+    task = next((task for task in client.tasks() if task.name == job.type), None)
+    limits = client.limits() if job.limit_name else []
+    limit = next((limit for limit in limits if limit.name == job.limit_name), None)
+    return of_job(job, task, limit, client.stats("1m").nodes, datetime.now(UTC))
+
+
+def show_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        click.echo(styled(printable(finding.headline), _COLOURS.get(finding.tone), bold=True))
+        if finding.detail:
+            say(f"  {finding.detail}")
+        lines = (finding.error or "").strip().splitlines()
+        if len(lines) > _ERROR_LINES:
+            lines = ["… (--json has the whole error)", *lines[-_ERROR_LINES:]]
+        for line in lines:
+            say(f"  | {shortened(line, 500)}")
+
+
+def title(job: Job) -> str:
+    return job.name or job.job_id
+
+
+def schedule_words(job: Job) -> str:
+    try:
+        return in_words(job.schedule)
+    except Invalid:  # the server may know a time zone that this version does not
+        return str(job.schedule.cron or job.schedule.every)
+
+
+def next_due(job: Job, now: datetime) -> str | None:
+    at = job.next_run_at
+    return at and f"{clock(at, job.schedule.timezone)}, {relative(at, now)}"
+
+
+def _fields(job: Job, now: datetime) -> dict[str, object]:
+    backoff, cron, last = job.backoff, job.schedule.cron, job.last_run
+    waits = (
+        f", waiting {backoff.initial}, then {backoff.factor:g} times longer, up to {backoff.max}"
+    )
+    return {
+        "Name": job.name,
+        "Id": job.job_id,
+        "Status": status_cell(job.status),
+        "Task": job.type,
+        "Target": job.target and f"{job.method} {job.target}",
+        "Headers": ", ".join(job.headers) or None,
+        "Payload": json_text(job.payload, 500),
+        "Schedule": schedule_words(job),
+        "Cron": cron,
+        "Next due": next_due(job, now),
+        "Labels": ", ".join(map(":".join, job.labels.items())) or None,
+        "Retries": f"{job.max_retries}{waits if job.max_retries else ''}",
+        "Timeout": job.timeout,
+        "Overlap": job.overlap,
+        "Catch up": job.catch_up if job.schedule.recurring else None,
+        "Deadline": job.deadline,
+        "Limit": job.limit_name,
+        "Last worker": last and last.worker_id,
+        "Last trace": last and last.trace_id,
+        "Created": job.created_at,
+        "Changed": job.updated_at if job.version > 1 else None,
+    }

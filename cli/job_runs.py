@@ -1,0 +1,148 @@
+"""`jobs trigger` and `jobs backfill`, which add fires, and waiting for what becomes of a fire."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import click
+
+from tickwheel.answers import Job, Run
+from tickwheel.cli import flags
+from tickwheel.cli.connection import Exit, Failure, connect
+from tickwheel.cli.job_report import diagnose, show_findings, title
+from tickwheel.cli.listing import json_text
+from tickwheel.cli.output import json_option, note, say, show_json
+from tickwheel.cli.progress import progress
+from tickwheel.cli.tail import Tail
+from tickwheel.client import Client
+from tickwheel.domain.diagnosis import Finding
+from tickwheel.domain.models import Backfilled
+from tickwheel.domain.phrases import clock, counted, span
+from tickwheel.errors import TickwheelError
+
+_CHECK_SECONDS = 3
+
+wait_option = click.option(
+    "--wait", is_flag=True, help="Wait for the first attempt. Exits with 7 unless it succeeds."
+)
+
+
+@click.command()
+@flags.job_argument
+@flags.key_option
+@wait_option
+@json_option
+def trigger(job: str, idempotency_key: str | None, wait: bool, as_json: bool) -> None:
+    """Add one fire, due now. The schedule goes on as before."""
+    client = connect()
+    found = client.get(job)
+    fire = client.trigger(found, idempotency_key=idempotency_key)
+    if not as_json:
+        say(f"Triggered {title(found)}: fire {fire.fire_id}")
+    elif not wait:
+        show_json(fire)
+    if wait:
+        tail = Tail(partial(client.runs, found), since=fire.scheduled_for - timedelta(seconds=1))
+        await_outcome(client, found, tail, fire.fire_id, as_json)
+
+
+@click.command()
+@flags.job_argument
+@click.option("--since", required=True, metavar="TIME", help="A time, a date, or how long ago.")
+@click.option("--until", default="now", show_default=True, metavar="TIME", help="Not included.")
+@click.option("--force", is_flag=True, help="Also run occurrences that succeeded before.")
+@click.option("--dry-run", is_flag=True, help="Only list the occurrences.")
+@click.option("--wait", is_flag=True, help="Wait for each one's first attempt, showing progress.")
+@json_option
+def backfill(
+    job: str, since: str, until: str, force: bool, dry_run: bool, wait: bool, as_json: bool
+) -> None:
+    """Run a recurring job's past occurrences. Times without an offset are in the job's zone."""
+    if wait and dry_run:
+        raise click.UsageError("a dry run has nothing to wait for")
+    client = connect()
+    found = client.get(job)
+    timezone = found.schedule.timezone
+    start, end = flags.moment(since, "--since", timezone), flags.moment(until, "--until", timezone)
+    if end <= start:
+        raise click.UsageError("--since must be earlier than --until")
+    tail = Tail(partial(client.runs, found)) if wait else None
+    done = client.backfill(found, start, end, force=force, dry_run=dry_run)
+    if as_json:
+        show_json(done)
+    else:
+        _show_backfilled(done, timezone)
+    if tail and done.count:
+        _await_backfill(client, found, tail, done, min(end, datetime.now(UTC)))
+
+
+def await_outcome(client: Client, job: Job, tail: Tail, fire_id: str | None, as_json: bool) -> None:
+    """Shows the first run of the fire, or of any if `fire_id` is None."""
+    with progress("Waiting", None):
+        run = next(run for run in _runs(client, job, tail) if fire_id in (None, run.fire_id))
+    if as_json:
+        show_json(run)
+    else:
+        headline = run.status
+        if run.started_at and run.finished_at:
+            headline += f" after {span((run.finished_at - run.started_at).total_seconds())}"
+        good, result = run.status == "SUCCEEDED", json_text(run.result, 20_000) or ""
+        show_findings([Finding("good" if good else "bad", headline, result, run.error)])
+    if run.status != "SUCCEEDED":
+        click.get_current_context().exit(Exit.UNWELL)
+
+
+def _runs(client: Client, job: Job, tail: Tail) -> Iterator[Run]:
+    """The job's runs as they finish. Says what holds it up, and ends if no more can come."""
+    checked, said, ended = time.monotonic(), set(), None
+    for runs in tail.polls():
+        yield from runs
+        if ended:
+            raise Failure(f"the job is {ended}, and has no more runs to wait for", Exit.UNWELL)
+        if runs or time.monotonic() - checked < _CHECK_SECONDS:
+            continue
+        checked = time.monotonic()
+        with suppress(TickwheelError):  # the next poll meets the same error, and deals with it
+            job = client.get(job)
+            if job.status in ("SUCCEEDED", "FAILED", "CANCELLED"):
+                running = any(client.runs(job, status="RUNNING", limit=1))
+                ended = None if running else job.status
+            elif (job.waiting_for or job.paused) and job.waiting_for not in said:
+                said.add(job.waiting_for)
+                finding = diagnose(client, job)[0]
+                note(f"{finding.headline}. {finding.detail}")
+
+
+def _await_backfill(client: Client, job: Job, tail: Tail, done: Backfilled, end: datetime) -> None:
+    """The answer lists only the first occurrences; the others lie between those and `end`."""
+    listed, succeeded = set(done.occurrences), dict[datetime, bool]()
+    is_cut = done.count > len(listed)
+    with progress("Backfilling", done.count) as advance:
+        for run in _runs(client, job, tail):
+            at = run.scheduled_for
+            if at not in succeeded and (
+                at in listed or (is_cut and done.occurrences[-1] < at < end)
+            ):
+                succeeded[at] = run.status == "SUCCEEDED"
+                advance(1)
+            if len(succeeded) == done.count:
+                break
+    if failed := done.count - sum(succeeded.values()):
+        message = f"{failed:,} of {done.count:,} did not succeed at the first attempt"
+        raise Failure(f"{message}: see `tickwheel runs list {title(job)}`", Exit.UNWELL)
+    note(f"All {done.count:,} succeeded.")
+
+
+def _show_backfilled(done: Backfilled, timezone: str | None) -> None:
+    say(f"{'Would run' if done.dry_run else 'Running'} {counted(done.count, 'occurrence')}.")
+    if done.already_succeeded:
+        say(f"Left out {done.already_succeeded:,} that succeeded before; --force runs them again.")
+    if done.already_waiting:
+        say(f"Left out {done.already_waiting:,} already waiting or running.")
+    if done.dry_run:
+        for at in done.occurrences:
+            say(f"  {clock(at, timezone)}")
+        if more := done.count - len(done.occurrences):
+            say(f"  and {more:,} more")
