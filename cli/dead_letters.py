@@ -7,11 +7,11 @@ import click
 
 from tickwheel.cli import flags
 from tickwheel.cli.connection import Exit, Failure, connect
-from tickwheel.cli.listing import fetch, error_cell, show_list
+from tickwheel.cli.listing import fetch, show_list
 from tickwheel.cli.output import json_option, note, say, show_json
 from tickwheel.cli.progress import progress
 from tickwheel.domain.models import DeadLetter
-from tickwheel.domain.phrases import counted, span
+from tickwheel.domain.phrases import counted, gist, span
 
 _filters = flags.together(
     click.option("--job", metavar="JOB", shell_complete=flags.job_names, help="Only this job's."),
@@ -84,5 +84,5 @@ def replay(
 
 def _row(letter: DeadLetter) -> list[object]:
     job = letter.job_name or letter.job_id
-    details = [letter.failed_at, letter.attempts, letter.error_code, error_cell(letter.error)]
+    details = [letter.failed_at, letter.attempts, letter.error_code, gist(letter.error) or None]
     return [letter.fire_id, job, letter.type, *details]

@@ -98,7 +98,8 @@ def edited_fields(job: Job, given: dict[str, Any], clear: Iterable[str]) -> dict
 def _edited_schedule(old: Schedule, parts: dict[str, Any]) -> Schedule | None:
     """None if there is nothing to send: sending a `delay` again would restart it."""
     if "run_at" in parts or "delay" in parts:
-        return Schedule(**{"timezone": old.timezone if "run_at" in parts else None} | parts)
+        kept = Schedule(timezone=old.timezone if "run_at" in parts else None)
+        return msgspec.structs.replace(kept, **parts)
     if "cron" in parts or "every" in parts:
         return msgspec.structs.replace(old, **dict.fromkeys(_KINDS) | parts)
     if old.run_at and parts.get("timezone"):

@@ -73,7 +73,7 @@ def schedule_words(job: Job) -> str:
 
 def next_due(job: Job, now: datetime) -> str | None:
     at = job.next_run_at
-    return at and f"{clock(at, job.schedule.timezone)}, {relative(at, now)}"
+    return f"{clock(at, job.schedule.timezone)}, {relative(at, now)}" if at else None
 
 
 def _fields(job: Job, now: datetime) -> dict[str, object]:

@@ -85,7 +85,7 @@ def await_outcome(client: Client, job: Job, tail: Tail, fire_id: str | None, as_
     if as_json:
         show_json(run)
     else:
-        headline = run.status
+        headline: str = run.status
         if run.started_at and run.finished_at:
             headline += f" after {span((run.finished_at - run.started_at).total_seconds())}"
         good, result = run.status == "SUCCEEDED", json_text(run.result, 20_000) or ""

@@ -64,7 +64,7 @@ def run_row(run: Run) -> list[object]:
     started, finished = run.started_at, run.finished_at
     late = started and run.attempt == 1 and span((started - run.scheduled_for).total_seconds())
     took = started and finished and span((finished - started).total_seconds())
-    outcome = error_cell(run.error) or json_text(run.result, 100)
+    outcome = gist(run.error) or json_text(run.result, 100)
     status = status_cell(run.status)
     return [
         status,
@@ -76,10 +76,6 @@ def run_row(run: Run) -> list[object]:
         run.job_id,
         outcome,
     ]
-
-
-def error_cell(error: str | None) -> str | None:
-    return shortened(gist(error), 160) if error else None
 
 
 def json_text(raw: bytes, longest: int) -> str | None:

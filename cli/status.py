@@ -64,9 +64,7 @@ def _show_members(stats: Stats, tasks: list[TaskInfo], now: datetime) -> None:
     task_rows = []
     for task in tasks:
         oldest = task.oldest_due_at and relative(task.oldest_due_at, now)
-        task_rows.append(
-            (task.name, len(task.workers), task.running, f"{task.backlog:,}", oldest)
-        )
+        task_rows.append((task.name, len(task.workers), task.running, f"{task.backlog:,}", oldest))
         for worker in task.workers:
             offered[worker.worker_id].append(task.name)
     click.echo()

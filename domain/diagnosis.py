@@ -88,9 +88,7 @@ def of_job(
     return [Finding("good", f"On schedule: next due {relative(job.next_run_at, now)}", ran)]
 
 
-def with_dead_letter(
-    findings: list[Finding], newest: DeadLetter, now: datetime
-) -> list[Finding]:
+def with_dead_letter(findings: list[Finding], newest: DeadLetter, now: datetime) -> list[Finding]:
     """A later success must not hide a fire that never succeeded."""
     if newest.error and findings[-1].error == newest.error:
         return [*findings[:-1], findings[-1]._replace(see="dead-letters")]

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import dropwhile
 
 from tickwheel.domain.zones import zone
+
+_LONGEST_GIST = 300
 
 
 def counted(amount: float, noun: str) -> str:
