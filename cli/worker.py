@@ -1,4 +1,4 @@
-"""`tickwheel worker`: runs the tasks of a user's module."""
+"""`tickwheel worker`: runs the tasks of a user's module, or the commands of a schedules file."""
 
 import difflib
 import importlib
@@ -18,7 +18,12 @@ from tickwheel.worker import Worker
 
 
 @click.command()
-@click.argument("target", metavar="MODULE:ATTR")
+@click.argument("target", metavar="[MODULE:ATTR]", required=False)
+@click.option(
+    "--commands",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Run the `commands` of this schedules file as tasks, in place of a Worker.",
+)
 @click.option(
     "--concurrency",
     type=click.IntRange(min=1),
@@ -32,13 +37,20 @@ from tickwheel.worker import Worker
     help="Worker processes. With more than one, any that dies is replaced.",
 )
 @click.option("--child", is_flag=True, hidden=True)
-def worker(target: str, concurrency: int | None, processes: int, child: bool) -> None:
+def worker(
+    target: str | None, commands: str | None, concurrency: int | None, processes: int, child: bool
+) -> None:
     """Run the tasks of a Worker, such as `tasks:worker` for `worker` in ./tasks.py.
 
     The first Ctrl-C or SIGTERM lets running attempts finish. A second one exits at once.
     """
     settings = load_settings()
-    found = _load(target)
+    if target is not None and commands is None:
+        found, what = _load(target), ["--", target]
+    elif commands is not None and target is None:
+        found, what = _command_worker(commands), [f"--commands={commands}"]
+    else:
+        raise click.UsageError("Give either MODULE:ATTR or --commands FILE.")
     # After the import, so that a program's own logging set-up is left alone.
     if not logging.getLogger().handlers:
         configure_logging(settings)
@@ -46,11 +58,20 @@ def worker(target: str, concurrency: int | None, processes: int, child: bool) ->
         found.concurrency = concurrency
     if processes > 1:
         found.check()
-        arguments = ["worker", "--child", f"--concurrency={found.concurrency}", "--", target]
+        arguments = ["worker", "--child", f"--concurrency={found.concurrency}", *what]
         sys.exit(run_processes([sys.executable, "-Pm", "tickwheel.cli", *arguments], processes))
     if child:
         stop_with_parent(found.stop)
     found.run()
+
+
+def _command_worker(path: str) -> Worker:
+    # Imported here, so that a Worker's process does not load YAML.
+    from tickwheel.cli.schedules.commands import command_worker
+    from tickwheel.cli.schedules.reading import read_commands
+    from tickwheel.cli.schedules.source import Source
+
+    return command_worker(read_commands(Source.read(path)))
 
 
 def _load(target: str) -> Worker:

@@ -1,0 +1,1 @@
+"""Schedules as code: reading, writing and applying schedules files, and running their commands."""

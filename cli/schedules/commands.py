@@ -1,0 +1,152 @@
+"""Runs the commands of a schedules file as tasks.
+
+The shell is given the file's text and nothing else. All that comes through the API is the payload,
+and that goes to standard input.
+"""
+
+import logging
+import os
+import re
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from msgspec import Raw, json
+
+from tickwheel.context import Context
+from tickwheel.domain.times import format_time
+from tickwheel.domain.wire import MAX_ERROR_CHARS, MAX_RESULT_BYTES
+from tickwheel.steering import Retry
+from tickwheel.worker import Worker
+
+log = logging.getLogger(__name__)
+
+SHELL = "/bin/sh"
+# Seconds from SIGTERM to SIGKILL.
+GRACE = 5.0
+POLL = 0.05
+
+_OWN_VARIABLE = re.compile(r"TICKWHEEL_.*|OTEL_EXPORTER_.*_HEADERS")
+_LONGEST_EXCERPT = MAX_ERROR_CHARS // 2 - 256
+# Reads a process group, and kills it if its input ends before a second line has come.
+_GUARD = 'trap "" HUP INT TERM; read -r group || exit; read -r _ || kill -s KILL -- "-$group"'
+
+
+def command_worker(commands: Mapping[str, str]) -> Worker:
+    worker = Worker()
+    for task, command in commands.items():
+        worker.task(task)(partial(run_command, command))
+    return worker
+
+
+def run_command(command: str, payload: Raw, ctx: Context) -> str | None:
+    """The run lasts until the shell has exited and its output has ended, as under cron."""
+    with _guarded(command, _environment(ctx)) as shell, _Pipes(shell, payload) as pipes:
+        pipes.pump(lambda: ctx.cancelled or (pipes.ended and shell.poll() is not None))
+        if ctx.cancelled:
+            deadline = time.monotonic() + GRACE
+            _signal(shell, signal.SIGTERM)
+            pipes.pump(lambda: time.monotonic() > deadline or not _signal(shell, 0))
+            _signal(shell, signal.SIGKILL)
+    output = pipes.tail.decode(errors="replace")
+    excerpt = output[-_LONGEST_EXCERPT:].rstrip()
+    if ctx.cancelled:
+        # History gets the reason for the stop, and has no place for the output.
+        log.warning("The output of %s ended with %r", ctx.task, excerpt)
+    elif (status := shell.returncode) > 0:
+        raise Retry(f"exited with status {status}\n{excerpt}".rstrip(), code=f"exit_{status}")
+    elif status < 0:
+        raise Retry(f"died of signal {-status}\n{excerpt}".rstrip(), code=f"signal_{-status}")
+    # A longer result would be cut at its end, which is the part that matters.
+    while (excess := len(json.encode(output)) - MAX_RESULT_BYTES) > 0:
+        output = output[max(1, excess // 6) :]
+    return output or None
+
+
+def _environment(ctx: Context) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not _OWN_VARIABLE.fullmatch(k)}
+    return inherited | {
+        "TICKWHEEL_JOB_ID": ctx.job_id,
+        "TICKWHEEL_FIRE_ID": ctx.fire_id,
+        "TICKWHEEL_SCHEDULED_FOR": format_time(ctx.scheduled_for),
+        "TICKWHEEL_ATTEMPT": str(ctx.attempt),
+        "TICKWHEEL_FENCE": str(ctx.fence),
+    }
+
+
+@contextmanager
+def _guarded(command: str, environment: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    """Starts the command in a session of its own, with a guard that kills it if this process dies.
+
+    Otherwise a killed worker's command would run on beside the attempt that replaces it.
+    """
+    start = partial(subprocess.Popen, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+    with (
+        start([SHELL, "-c", _GUARD], env={}, stderr=subprocess.DEVNULL) as guard,
+        start(
+            [SHELL, "-c", command],
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        ) as shell,
+    ):
+        assert guard.stdin
+        try:
+            guard.stdin.write(b"%d\n" % shell.pid)
+            yield shell
+        except BaseException:
+            _signal(shell, signal.SIGKILL)
+            raise
+        with suppress(BrokenPipeError):
+            guard.stdin.write(b"\n")
+
+
+def _signal(shell: subprocess.Popen[bytes], number: int) -> bool:
+    """Signals the whole process group, and says whether anything is left of it."""
+    shell.poll()  # until it is reaped, the shell counts as a member
+    try:
+        os.killpg(shell.pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+class _Pipes(selectors.PollSelector):
+    """Feeds the payload to a command while keeping the end of its output."""
+
+    def __init__(self, shell: subprocess.Popen[bytes], payload: Raw) -> None:
+        super().__init__()
+        assert shell.stdin and shell.stdout
+        self._stdin, self._stdout = shell.stdin, shell.stdout
+        self._unsent = memoryview(b"" if bytes(payload) == b"null" else payload)
+        self.tail = bytearray()
+        self.ended = False
+        os.set_blocking(self._stdin.fileno(), False)
+        self.register(self._stdin, selectors.EVENT_WRITE, self._write)
+        self.register(self._stdout, selectors.EVENT_READ, self._read)
+
+    def pump(self, until: Callable[[], bool]) -> None:
+        while not until():
+            for key, _ in self.select(POLL):
+                key.data()
+
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[self._stdin.write(self._unsent) or 0 :]
+        except BrokenPipeError:
+            self._unsent = memoryview(b"")
+        if not self._unsent:
+            self.unregister(self._stdin)
+            self._stdin.close()
+
+    def _read(self) -> None:
+        if chunk := self._stdout.read(65536):
+            self.tail += chunk
+            del self.tail[:-MAX_RESULT_BYTES]
+        else:
+            self.unregister(self._stdout)
+            self.ended = True

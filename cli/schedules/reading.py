@@ -1,0 +1,188 @@
+"""Reads a schedules file, and finds all its mistakes before anything is done with it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from msgspec import structs
+
+from tickwheel.cli.schedules.entries import Entry, R, read_request
+from tickwheel.cli.schedules.source import Source
+from tickwheel.cli.schedules.tree import Node, read_tree
+from tickwheel.cli.schedules.variables import Variables, without_secrets
+from tickwheel.domain.alerts import define_alert
+from tickwheel.domain.checks import check_name, check_task
+from tickwheel.domain.definition import Definition
+from tickwheel.domain.limits import define_limit
+from tickwheel.domain.models import MASK, WEBHOOK
+from tickwheel.domain.problems import Invalid, Problem, quoted
+from tickwheel.domain.requests import AlertRequest, JobRequest, LimitRequest
+from tickwheel.domain.spelling import canonical_name
+from tickwheel.domain.validation import define
+
+SET_LABEL = "tickwheel.set"
+
+_SECTIONS = ("set", "jobs", "limits", "alerts", "commands")
+# Linux takes no longer argument for a program.
+_LONGEST_COMMAND = 128 * 1024 - 1
+
+
+@dataclass(frozen=True)
+class SchedulesFile:
+    source: Source
+    set_name: str | None
+    jobs: list[Entry[JobRequest]]
+    limits: list[Entry[LimitRequest]]
+    alerts: list[Entry[AlertRequest]]
+
+
+def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesFile:
+    sections = _sections(source)
+    _commands(source, sections.get("commands"))
+    set_name = None
+    if node := sections.get("set"):
+        variables = Variables(source, environment)
+        set_name = _name(source, variables.fill(node), variables, "set")
+    read = partial(_entries, source, sections, environment)
+    jobs = read("jobs", JobRequest, partial(_check_job, set_name))
+    limits = read("limits", LimitRequest, define_limit)
+    alerts = read("alerts", AlertRequest, define_alert)
+    source.check()
+    jobs = [
+        replace(job, request=structs.replace(_in_set(job.request, set_name), name=job.name))
+        for job in jobs
+    ]
+    return SchedulesFile(source, set_name, jobs, limits, alerts)
+
+
+def read_commands(source: Source) -> dict[str, str]:
+    """Leaves the other sections alone: a worker's machine need not have their secrets."""
+    commands = _commands(source, _sections(source).get("commands"))
+    source.check()
+    if not commands:
+        raise Invalid(f"{source.name} has no `commands`: add them as `task-name: command line`")
+    return commands
+
+
+def _sections(source: Source) -> dict[str, Node]:
+    root = read_tree(source)
+    if not isinstance(root.value, dict):
+        source.mistake(
+            root.line,
+            "a schedules file starts with keys such as `set:` and `jobs:`;"
+            " `tickwheel import-crontab` makes one from a crontab",
+        )
+        raise source.refusal()
+    for key, node in root.value.items():
+        if key not in _SECTIONS and not key.startswith("x-"):
+            try:
+                canonical_name(key, _SECTIONS, noun="key")
+            except Invalid as problem:
+                source.mistake(node.line, problem.detail)
+    return {key: node for key, node in root.value.items() if not node.is_null}
+
+
+def _entries(
+    source: Source,
+    sections: Mapping[str, Node],
+    environment: Mapping[str, str],
+    section: str,
+    kind: type[R],
+    check: Callable[[R], object],
+) -> list[Entry[R]]:
+    entries = []
+    lines: dict[str, int] = {}
+    for written in _named(source, sections[section], section) if section in sections else ():
+        variables = Variables(source, environment)
+        node = variables.fill(written)
+        assert isinstance(node.value, dict)
+        name = None
+        if "name" not in node.value or node.value["name"].is_null:
+            source.mistake(node.line, f"this entry of `{section}` needs a `name`")
+        elif name := _name(source, node.value["name"], variables, "name"):
+            if name in lines:
+                mistake = f"the name `{name}` is on line {lines[name]} too: choose another"
+                source.mistake(node.value["name"].line, mistake)
+            lines.setdefault(name, node.value["name"].line)
+        node = replace(node, value={k: v for k, v in node.value.items() if k != "name"})
+        request = read_request(source, node, variables, kind, check)
+        if name and request is not None:
+            entries.append(Entry(name, request, node, variables))
+    return entries
+
+
+def _named(source: Source, section: Node, title: str) -> Iterator[Node]:
+    """The entries, from a list of them or from a mapping by name."""
+    mistake = f"`{title}` must be a list of entries that start with `- name:`"
+    if isinstance(section.value, str):
+        source.mistake(section.line, mistake)
+    elif isinstance(section.value, list):
+        for node in section.value:
+            if isinstance(node.value, dict):
+                yield node
+            else:
+                source.mistake(node.line, mistake)
+    elif not all(isinstance(node.value, dict) for node in section.value.values()):
+        source.mistake(section.line, mistake)
+    else:
+        for key, node in section.value.items():
+            assert isinstance(node.value, dict)
+            if "name" in node.value:
+                source.mistake(node.value["name"].line, f"the name is {quoted(key)}: remove `name`")
+            yield replace(node, value=node.value | {"name": Node(node.line, key)})
+
+
+def _name(source: Source, node: Node, variables: Variables, field: str) -> str | None:
+    if not isinstance(node.value, str):
+        source.mistake(node.line, f"`{field}` must be a word, such as `billing`")
+    elif not variables.unfilled & {"", field}:
+        try:
+            return check_name(node.value, field)
+        except Problem as problem:
+            source.mistake(node.line, without_secrets(problem.detail, variables.secrets))
+    return None
+
+
+def _check_job(set_name: str | None, request: JobRequest) -> Definition:
+    # Whether a masked header has a stored value is for the server's copy of the job to say.
+    headers = request.headers or {}
+    masked = {name.strip(): MASK for name in headers}
+    stored = structs.replace(define(JobRequest(type="task")), headers=masked)
+    return define(_in_set(request, set_name), stored)
+
+
+def _in_set(request: JobRequest, set_name: str | None) -> JobRequest:
+    if set_name is None:
+        return request
+    labels = request.labels or {}
+    if labels.get(SET_LABEL, set_name) != set_name:
+        raise Invalid(f"`labels` has `{SET_LABEL}`, which comes from `set`: remove the label")
+    return structs.replace(request, labels=labels | {SET_LABEL: set_name})
+
+
+def _commands(source: Source, section: Node | None) -> dict[str, str]:
+    commands: dict[str, str] = {}
+    if section is None:
+        return commands
+    if not isinstance(section.value, dict):
+        source.mistake(section.line, "`commands` must have lines like `task-name: command line`")
+        return commands
+    for key, node in section.value.items():
+        try:
+            task = check_task(key, "commands")
+            if task == WEBHOOK or task in commands:
+                raise Invalid(f"there is a task `{task}` already: give this command another name")
+            commands[task] = _command(task, node)
+        except Invalid as problem:
+            source.mistake(node.line, problem.detail)
+    return commands
+
+
+def _command(task: str, node: Node) -> str:
+    if not isinstance(node.value, str):
+        raise Invalid(f"the command `{task}` must be one text: put it in quotes")
+    if node.is_null or not node.value.strip():
+        raise Invalid(f"the command `{task}` is empty")
+    if "\0" in node.value or len(node.value.encode()) > _LONGEST_COMMAND:
+        raise Invalid(f"the command `{task}` has a NUL or is over 128 KiB: move it to a script")
+    return node.value
