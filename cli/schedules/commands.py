@@ -120,7 +120,8 @@ class _Pipes(selectors.PollSelector):
 
     def __init__(self, shell: subprocess.Popen[bytes], payload: Raw) -> None:
         super().__init__()
-        assert shell.stdin and shell.stdout
+        assert shell.stdin
+        assert shell.stdout
         self._stdin, self._stdout = shell.stdin, shell.stdout
         self._unsent = memoryview(b"" if bytes(payload) == b"null" else payload)
         self.tail = bytearray()

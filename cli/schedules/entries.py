@@ -46,6 +46,7 @@ def read_request(
     typed = _typed_fields(node.value, kind)
     fields = {name: Raw(to_json(value).encode()) for name, value in typed.items()}
     faulty: list[str] = []
+    tried: list[Raw] = []
 
     def set_aside(name: str) -> None:
         faulty.append(name)
@@ -59,7 +60,7 @@ def read_request(
         try:
             request = read_struct(fields, kind)
             check(request)
-            return None if faulty else request
+            return None if faulty or tried else request
         except Problem as problem:
             detail = problem.detail
         path, line = _locate(node, detail)
@@ -72,9 +73,11 @@ def read_request(
             return None
         schedule = typed[name]
         if path == "schedule.timezone" and isinstance(schedule, dict) and "cron" in schedule:
-            if schedule["timezone"] != "UTC":
-                schedule["timezone"] = "UTC"
-                fields[name] = Raw(to_json(schedule).encode())
+            # An unknown zone is found first, and would hide a mistake in the expression.
+            schedule["timezone"] = "UTC"
+            fields[name] = Raw(to_json(schedule).encode())
+            if fields[name] not in tried:
+                tried.append(fields[name])
                 continue
         set_aside(name)
 

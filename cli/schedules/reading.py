@@ -34,11 +34,12 @@ class SchedulesFile:
     jobs: list[Entry[JobRequest]]
     limits: list[Entry[LimitRequest]]
     alerts: list[Entry[AlertRequest]]
+    commands: dict[str, str]
 
 
 def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesFile:
     sections = _sections(source)
-    _commands(source, sections.get("commands"))
+    commands = _commands(source, sections.get("commands"))
     set_name = None
     if node := sections.get("set"):
         variables = Variables(source, environment)
@@ -52,7 +53,7 @@ def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesF
         replace(job, request=structs.replace(_in_set(job.request, set_name), name=job.name))
         for job in jobs
     ]
-    return SchedulesFile(source, set_name, jobs, limits, alerts)
+    return SchedulesFile(source, set_name, jobs, limits, alerts, commands)
 
 
 def read_commands(source: Source) -> dict[str, str]:

@@ -97,7 +97,8 @@ class _Builder:
         return first
 
     def _node(self, event: yaml.Event, depth: int) -> Node:
-        assert isinstance(event, yaml.NodeEvent) and event.start_mark
+        assert isinstance(event, yaml.NodeEvent)
+        assert event.start_mark
         line = event.start_mark.line + 1
         alias = self._alias(event.anchor or "", line) if type(event) is yaml.AliasEvent else None
         if depth + (alias.depth if alias else 0) > _DEEPEST:

@@ -1,0 +1,141 @@
+"""Carries out a plan. If the server refuses the file, it is left as it was."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from tickwheel.cli.connection import Exit, Failure, failure_of
+from tickwheel.cli.schedules.diff import Change, FieldChange
+from tickwheel.cli.schedules.entries import Entry
+from tickwheel.cli.schedules.plan import Plan, Step
+from tickwheel.cli.schedules.stored import Fields
+from tickwheel.client import Client
+from tickwheel.domain.models import MASK, Job
+from tickwheel.domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
+from tickwheel.domain.validation import define
+from tickwheel.errors import TickwheelError
+
+# Half of what the server takes in one body.
+_BATCH_BYTES = 4 * 1024 * 1024
+_WHICH_JOB = re.compile(r"`jobs\[([0-9]+)\]`: ")
+
+
+def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> None:
+    # Putting a job that has a `delay` starts the delay again, so its headers are sent alone.
+    delayed = [s for s in plan.jobs if not s.change and s.before and s.before.schedule.delay]
+    alone = {step.entry.name for step in delayed}
+    first, *later = list(_batches([s for s in plan.jobs if s.entry.name not in alone])) or [[]]
+    written = "Some of the file may have been applied"
+    try:
+        with ExitStack() as undo:
+            try:
+                _put_rules(client, plan, undo, advance)
+                _put_jobs(client, plan, first, advance)
+            except _RefusedError:
+                undo.close()
+                written = "Nothing was applied"
+                raise
+            finally:
+                undo.pop_all()
+        written = "Only part of the file was applied"
+        for batch in later:
+            _put_jobs(client, plan, batch, advance)
+        for step in delayed:
+            with _about(plan, [step.entry]):
+                assert step.before
+                _record(plan, step, client.update(step.before.job_id, headers=_headers(step)))
+            advance(1)
+        for job in plan.cancels:
+            with _about(plan, []):
+                client.cancel(job.job_id)
+            advance(1)
+    except Failure as failure:
+        failure.message += f"\n{written}: apply it again once that is mended."
+        raise
+
+
+class _RefusedError(Failure):
+    """The server answered, so the request had no effect."""
+
+
+def _put_rules(client: Client, plan: Plan, undo: ExitStack, advance: Callable[[int], None]) -> None:
+    """Limits come before the jobs that name them."""
+    rules: list[tuple[Any, Any, Any, Any, dict[str, Fields]]] = [
+        (plan.alerts, AlertRequest, client.put_alert, client.delete_alert, plan.old_alerts),
+        (plan.limits, LimitRequest, client.put_limit, client.delete_limit, plan.old_limits),
+    ]
+    for steps, kind, put, delete, present in rules:
+        for step in steps:
+            name = step.entry.name
+            with _about(plan, [step.entry]):
+                put(name, **structs.asdict(step.request))
+            if name in present:
+                undo.callback(put, name, **structs.asdict(msgspec.convert(present[name], kind)))
+            else:
+                undo.callback(delete, name)
+            advance(1)
+
+
+def _put_jobs(
+    client: Client, plan: Plan, batch: list[Step[JobRequest]], advance: Callable[[int], None]
+) -> None:
+    if batch:
+        with _about(plan, [step.entry for step in batch]):
+            jobs = client.put_many([step.request for step in batch])
+        for step, job in zip(batch, jobs, strict=True):
+            _record(plan, step, job)
+        advance(len(batch))
+
+
+def _record(plan: Plan, step: Step[JobRequest], job: Job) -> None:
+    if not step.change and step.before and job.version != step.before.version:
+        step.change = Change("job", step.entry.name, "update", [FieldChange("headers", MASK, MASK)])
+    # A command's task has no worker until the file has been handed to one.
+    if step.change and job.type not in plan.file.commands:
+        plan.warnings += [plan.file.source.at(*step.entry.explain(w)) for w in job.warnings]
+
+
+def _headers(step: Step[JobRequest]) -> dict[str, str]:
+    return step.request.headers or {}
+
+
+def _batches(steps: list[Step[JobRequest]]) -> Iterator[list[Step[JobRequest]]]:
+    """The server may refuse a task or a host, so the first batch has a job for each of them."""
+    samples: dict[tuple[str, str | None], Step[JobRequest]] = {}
+    for step in steps:
+        job = define(JobRequest(type=step.request.type, target=step.request.target))
+        if step.change:
+            samples.setdefault((job.task, job.host), step)
+    first = {step.entry.name for step in samples.values()}
+    batch: list[Step[JobRequest]] = []
+    size = 0
+    for step in sorted(steps, key=lambda step: step.entry.name not in first):
+        length = len(msgspec.json.encode(step.request))
+        if len(batch) == MAX_BATCH or (batch and size + length > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(step)
+        size += length
+    if batch:
+        yield batch
+
+
+@contextmanager
+def _about(plan: Plan, entries: list[Entry[Any]]) -> Iterator[None]:
+    """Gives the server's refusal the line of the entry that it is about."""
+    try:
+        yield
+    except TickwheelError as error:
+        detail = error.detail
+        if which := _WHICH_JOB.match(detail):
+            entries, detail = [entries[int(which[1])]], detail[which.end() :]
+        if len(entries) == 1 and (which or error.status == 422):
+            detail = plan.file.source.at(*entries[0].explain(detail))
+        refused = error.status is not None and error.status < 500
+        kind = _RefusedError if refused else Failure
+        raise kind(detail, Exit(failure_of(error).exit_code)) from None

@@ -1,0 +1,137 @@
+"""Compares a schedules file with what the server has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Generic
+
+from msgspec import UNSET, Raw, structs
+
+from tickwheel.cli.schedules import stored
+from tickwheel.cli.schedules.diff import Change, Kind, differences
+from tickwheel.cli.schedules.entries import Entry, R
+from tickwheel.cli.schedules.reading import SET_LABEL, SchedulesFile
+from tickwheel.domain.alerts import define_alert
+from tickwheel.domain.calendars import one_off_time, preview
+from tickwheel.domain.definition import Definition
+from tickwheel.domain.limits import define_limit
+from tickwheel.domain.models import MASK, Alert, Job, Limit
+from tickwheel.domain.problems import Invalid, Problem, quoted
+from tickwheel.domain.requests import AlertRequest, JobRequest, LimitRequest
+from tickwheel.domain.validation import define
+
+# Finished jobs are kept at least this long. An older one-off that is missing may well have run.
+_REMEMBERED = timedelta(days=1)
+
+
+@dataclass
+class Step(Generic[R]):
+    entry: Entry[R]
+    request: R
+    change: Change | None  # None: the same, but for header values, which cannot be read back
+    before: Job | None = None
+
+
+class Plan:
+    """Raises the file's refusal for what the server's state rules out."""
+
+    def __init__(
+        self,
+        file: SchedulesFile,
+        jobs: Mapping[str, Job],
+        limits: list[Limit],
+        alerts: list[Alert],
+        now: datetime,
+        *,
+        take_over: bool,
+    ) -> None:
+        self.file = file
+        self.warnings: list[str] = []
+        self.cancels: list[Job] = []
+        self._now = now
+        self._take_over = take_over
+        self.old_limits = {x.name: stored.limit_fields(stored.limit_of(x)) for x in limits}
+        self.old_alerts = {x.name: stored.alert_fields(stored.alert_of(x)) for x in alerts}
+        self._limit_names = {*self.old_limits, *(entry.name for entry in file.limits)}
+        self.limits: list[Step[LimitRequest]] = _steps(
+            "limit", file.limits, self.old_limits, lambda r: stored.limit_fields(define_limit(r))
+        )
+        self.alerts: list[Step[AlertRequest]] = _steps(
+            "alert", file.alerts, self.old_alerts, lambda r: stored.alert_fields(define_alert(r))
+        )
+        self.jobs: list[Step[JobRequest]] = []
+        for entry in file.jobs:
+            try:
+                if step := self._job_step(entry, jobs.get(entry.name)):
+                    self.jobs.append(step)
+            except Problem as problem:
+                file.source.mistake(*entry.explain(problem.detail))
+        file.source.check()
+
+    def changes(self) -> list[Change]:
+        changes = [s.change for steps in (self.limits, self.alerts, self.jobs) for s in steps]
+        cancels = [Change("job", job.name or job.job_id, "cancel") for job in self.cancels]
+        return [change for change in changes if change] + cancels
+
+    def _job_step(self, entry: Entry[JobRequest], job: Job | None) -> Step[JobRequest] | None:
+        request = entry.request
+        old = stored.definition_of(job) if job else None
+        new = define(request, old)
+        has_header_values = any(value != MASK for value in new.headers.values())
+        wanted = stored.job_fields(new) | {"headers": dict.fromkeys(new.headers, MASK)}
+        present = stored.job_fields(old) if old else {}
+        if job and present["payload"] == wanted["payload"]:
+            # The server compares bytes, and the file says nothing about spacing.
+            request = structs.replace(request, payload=Raw(bytes(job.payload)))
+        if job and job.status in ("SUCCEEDED", "FAILED") and present == wanted:
+            return None
+        is_new = not job or stored.is_finished(job) or job.limit_name != new.limit_name
+        if is_new and new.limit_name and new.limit_name not in self._limit_names:
+            raise Invalid(f"`limitName`: there is no limit `{new.limit_name}`; add it to `limits`")
+
+        if job is None or stored.is_finished(job):
+            if self._is_over(new):
+                note = f"`{entry.name}` was left out, since its time is over: remove it"
+                self.warnings.append(self.file.source.at(entry.node.line, note))
+                return None
+            wanted = stored.without_defaults(wanted) | {"paused": request.paused or None}
+            fields = differences("job", {}, wanted, entry.variables.written)
+            fields = [f for f in fields if f.field != f"labels.{SET_LABEL}"]
+            return Step(entry, request, Change("job", entry.name, "create", fields))
+
+        owner = job.labels.get(SET_LABEL)
+        if owner not in (None, new.labels.get(SET_LABEL)) and not self._take_over:
+            raise Invalid(
+                f"the job `{entry.name}` belongs to the set {quoted(owner)}:"
+                " choose another name, or move it here with --take-over"
+            )
+        if request.paused is not UNSET:
+            present["paused"], wanted["paused"] = job.paused, request.paused
+        if present == wanted:
+            return Step(entry, request, None, job) if has_header_values else None
+        if new.schedule != job.schedule and self._is_over(new) and new.schedule.recurring:
+            raise Invalid("`schedule` has no occurrence from now on: move `endAt`")
+        fields = differences("job", present, wanted, entry.variables.written)
+        return Step(entry, request, Change("job", entry.name, "update", fields), job)
+
+    def _is_over(self, job: Definition) -> bool:
+        if job.schedule.recurring:
+            return not preview(job.schedule, self._now, 1)
+        return one_off_time(job.schedule, self._now) < self._now - _REMEMBERED
+
+
+def _steps(
+    kind: Kind,
+    entries: list[Entry[R]],
+    present: Mapping[str, stored.Fields],
+    fields_of: Callable[[R], stored.Fields],
+) -> list[Step[R]]:
+    steps = []
+    for entry in entries:
+        old, new = present.get(entry.name, {}), fields_of(entry.request)
+        if old != new:
+            shown = new if old else stored.without_defaults(new)
+            fields = differences(kind, old, shown, entry.variables.written)
+            change = Change(kind, entry.name, "update" if old else "create", fields)
+            steps.append(Step(entry, entry.request, change))
+    return steps
