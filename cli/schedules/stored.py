@@ -39,7 +39,8 @@ def jobs_by_name(
     for _, alike in groupby(sorted(names), key=lambda name: name[0]):
         group = list(alike)
         most = _LISTED_PER_NAME * len(group)
-        listed = list(client.jobs(name_prefix=os.path.commonprefix(group), limit=most))
+        prefix = os.path.commonprefix(group)  # noqa: RUF071 (these are no paths)
+        listed = list(client.jobs(name_prefix=prefix, limit=most))
         if len(listed) < most:
             holders = holders_of_names(listed)
             found |= {name: holders[name] for name in group if name in holders}

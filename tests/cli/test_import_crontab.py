@@ -116,7 +116,10 @@ def test_cron_tz_and_random_delay_hold_from_their_line_on():
 @pytest.mark.parametrize(
     ("command", "slug"),
     [
-        ("cd /srv && .venv/bin/python manage.py clearsessions >>/tmp/log 2>&1", "manage-clearsessions"),
+        (
+            "cd /srv && .venv/bin/python manage.py clearsessions >>/tmp/log 2>&1",
+            "manage-clearsessions",
+        ),
         ("flock -n /tmp/a.lock nice -n 5 php artisan schedule:run", "artisan-schedule-run"),
         ("test -x /usr/sbin/anacron || { cd / && /opt/rotate.sh; }", "rotate"),
         ("PGPASSWORD=hunter pg_dump -U me shop | gzip", "pg-dump"),

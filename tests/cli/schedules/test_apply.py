@@ -198,7 +198,9 @@ async def test_more_jobs_and_bytes_than_one_request_takes(tw, apply, run):
 
 async def test_an_export_applies_back_with_no_changes(tw, apply, run, tmp_path):
     await apply(FILE)
-    payload = b'{ "id": 9007199254740993123, "n": [1.10, 1e3, "1e3", "no", "${X}", "a\\nb\\u00e9"] }'
+    payload = (
+        b'{ "id": 9007199254740993123, "n": [1.10, 1e3, "1e3", "no", "${X}", "a\\nb\\u00e9"] }'
+    )
     body = b'{"type": "007", "schedule": {"delay": "1h"}, "payload": %s}' % payload
     await tw.put("/v1/jobs/raw", None, data=body)
     await tw.create(

@@ -138,7 +138,9 @@ async def test_a_crontab_moves_over_in_three_commands(tw, run, start, tmp_path):
     assert nightly["schedule"] == {"cron": "30 2 * * *", "timezone": "Europe/Berlin"}
     for job, status in ((nightly, "SUCCEEDED"), (failing, "FAILED")):
         await tw.post(f"/v1/jobs/{job['name']}/trigger")
-        await eventually(lambda job=job, status=status: tw.all("/v1/runs", type=job["type"], status=status))
+        await eventually(
+            lambda job=job, status=status: tw.all("/v1/runs", type=job["type"], status=status)
+        )
     assert (tmp_path / "report").read_text() == "the shop 1 2 5\nbye\n"
     assert await eventually(lambda: tw.all("/v1/dead-letters"))
 
