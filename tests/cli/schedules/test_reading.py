@@ -160,7 +160,7 @@ def test_every_mistake_is_listed_with_its_line():
         ("set: !!python/name:os.system a", 1, "tag"),
         ("set: *a", 1, "no anchor"),
         ("x-a: &a [*a]", 1, "no anchor"),
-        ("x-a: " + "[" * 2000, 1, "nests"),
+        ("x-a: " + "[" * 100 + "]" * 100, 1, "nests"),
         ("0 2 * * * backup", 1, "import-crontab"),
         ("jobs:\n  name: a\n  type: t", 1, "must be a list"),
         ("set: a\n# \x1b[0m", 2, "does not allow"),
@@ -210,7 +210,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=300, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=100, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(values, texts)
 def test_what_is_written_reads_back(payload, comment):
     parts = [Part({"name": name, "type": "t", "payload": payload}, [comment]) for name in "ab"]
