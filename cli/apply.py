@@ -47,7 +47,7 @@ def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool)
         raise Failure(f"{problem.detail}\nNothing was applied.", Exit.INVALID) from None
 
     if not dry_run:
-        total = sum(map(len, (plan.limits, plan.alerts, plan.jobs, plan.cancels)))
+        total = len(plan.limits) + len(plan.alerts) + len(plan.jobs) + len(plan.cancels)
         with progress("Applying", total) as advance:
             carry_out(client, plan, advance)
     elif unknown := sum(step.change is None for step in plan.jobs):
@@ -57,7 +57,7 @@ def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool)
         )
 
     changes = plan.changes()
-    entries = sum(map(len, (schedules.jobs, schedules.limits, schedules.alerts)))
+    entries = len(schedules.jobs) + len(schedules.limits) + len(schedules.alerts)
     unchanged = entries - (len(changes) - len(plan.cancels))
     if as_json:
         report = {"set": schedules.set_name, "dryRun": dry_run, "changes": changes}
@@ -82,7 +82,7 @@ def _plan(client: Client, file: SchedulesFile, *, prune: bool, take_over: bool) 
     with progress("Comparing", len(names)) as advance:
         jobs = jobs_by_name(client, names, advance)
         now = datetime.now(UTC)
-        plan = Plan(file, jobs, client.limits(), client.alerts(), now, take_over=take_over)
+        plan = Plan(file, jobs, list(client.limits()), list(client.alerts()), now, take_over=take_over)
         if prune and file.set_name:
             in_set = client.jobs(labels={SET_LABEL: file.set_name})
             plan.cancels += [j for j in in_set if j.name not in names and not is_finished(j)]

@@ -36,7 +36,7 @@ def export(set_name: str | None) -> None:
                 unfinished.append(job)
             advance(1)
     jobs = [job for _, job in sorted(stored.holders_of_names(unfinished).items())]
-    limits, alerts = client.limits(), client.alerts()
+    limits, alerts = list(client.limits()), list(client.alerts())
 
     if set_name:
         if not jobs:

@@ -31,16 +31,14 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
     first, *later = list(_batches([s for s in plan.jobs if s.entry.name not in alone])) or [[]]
     written = "Some of the file may have been applied"
     try:
-        with ExitStack() as undo:
-            try:
-                _put_rules(client, plan, undo, advance)
-                _put_jobs(client, plan, first, advance)
-            except _RefusedError:
-                undo.close()
-                written = "Nothing was applied"
-                raise
-            finally:
-                undo.pop_all()
+        undo = ExitStack()
+        try:
+            _put_rules(client, plan, undo, advance)
+            _put_jobs(client, plan, first, advance)
+        except _RefusedError:
+            undo.close()
+            written = "Nothing was applied"
+            raise
         written = "Only part of the file was applied"
         for batch in later:
             _put_jobs(client, plan, batch, advance)
@@ -54,8 +52,8 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
                 client.cancel(job.job_id)
             advance(1)
     except Failure as failure:
-        failure.message += f"\n{written}: apply it again once that is mended."
-        raise
+        message = f"{failure.message}\n{written}: apply it again once that is mended."
+        raise Failure(message, Exit(failure.exit_code)) from None
 
 
 class _RefusedError(Failure):

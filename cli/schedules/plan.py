@@ -78,7 +78,7 @@ class Plan:
         old = stored.definition_of(job) if job else None
         new = define(request, old)
         has_header_values = any(value != MASK for value in new.headers.values())
-        wanted = stored.job_fields(new) | {"headers": dict.fromkeys(new.headers, MASK)}
+        wanted = stored.job_fields(structs.replace(new, headers=dict.fromkeys(new.headers, MASK)))
         present = stored.job_fields(old) if old else {}
         if job and present["payload"] == wanted["payload"]:
             # The server compares bytes, and the file says nothing about spacing.

@@ -70,11 +70,9 @@ def holders_of_names(jobs: Iterable[Job]) -> dict[str, Job]:
 
 def definition_of(job: Job) -> Definition:
     """Its header values are masks."""
-    request = JobRequest(
-        **{name: getattr(job, name) for name in JobRequest.__struct_fields__}
-        | {"headers": None, "backoff": BackoffRequest(**structs.asdict(job.backoff))}
-    )
-    return structs.replace(define(request), headers=job.headers)
+    fields = {name: getattr(job, name) for name in JobRequest.__struct_fields__}
+    fields.update(headers=None, backoff=BackoffRequest(**structs.asdict(job.backoff)))
+    return structs.replace(define(JobRequest(**fields)), headers=job.headers)
 
 
 def limit_of(limit: Limit) -> LimitDefinition:

@@ -8,7 +8,7 @@ import yaml
 
 from tickwheel.cli.schedules.payloads import NUMBER, Number, Value
 from tickwheel.cli.schedules.variables import escaped
-from tickwheel.domain.problems import quoted
+from tickwheel.cli.output import printable
 
 _NO_FOLDING = 1 << 30
 _OTHER_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
@@ -32,8 +32,7 @@ def write_schedules(set_name: str | None, **sections: Sequence[Part]) -> str:
 
 def _lines(part: Part, *, listed: bool) -> Iterator[str]:
     for comment in part.comments:
-        printable = quoted(comment.expandtabs(), _NO_FOLDING)[1:-1]
-        yield f"  # {printable}".rstrip() + "\n"
+        yield f"  # {printable(comment.expandtabs())}".rstrip() + "\n"
     if part.fields:
         fields = dict(part.fields)
         for line in _dump([_escaped(fields)] if listed else fields).split("\n")[:-1]:
