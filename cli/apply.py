@@ -82,7 +82,9 @@ def _plan(client: Client, file: SchedulesFile, *, prune: bool, take_over: bool) 
     with progress("Comparing", len(names)) as advance:
         jobs = jobs_by_name(client, names, advance)
         now = datetime.now(UTC)
-        plan = Plan(file, jobs, list(client.limits()), list(client.alerts()), now, take_over=take_over)
+        plan = Plan(
+            file, jobs, list(client.limits()), list(client.alerts()), now, take_over=take_over
+        )
         if prune and file.set_name:
             in_set = client.jobs(labels={SET_LABEL: file.set_name})
             plan.cancels += [j for j in in_set if j.name not in names and not is_finished(j)]

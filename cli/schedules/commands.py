@@ -84,7 +84,9 @@ def _guarded(command: str, environment: Mapping[str, str]) -> Iterator[subproces
 
     Otherwise a killed worker's command would run on beside the attempt that replaces it.
     """
-    start = partial(subprocess.Popen[bytes], stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+    start = partial(
+        subprocess.Popen[bytes], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+    )
     with (
         start([SHELL, "-c", _GUARD], env={}, stderr=subprocess.DEVNULL) as guard,
         start(
