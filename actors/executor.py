@@ -100,7 +100,8 @@ class Executor:
                 lambda: not (self._unstarted or self._runner.runs), deadline - time.monotonic()
             )
             await self._runner.interrupt()
-            await _until(lambda: not self._known, FLUSH_TIMEOUT)
+            # A result that is not reported means a repeat, so an outage gets the time that is left.
+            await _until(lambda: not self._known, max(FLUSH_TIMEOUT, deadline - time.monotonic()))
         finally:
             self._concurrency = concurrency
         if self._known:

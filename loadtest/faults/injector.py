@@ -16,6 +16,7 @@ from loadtest.faults.cluster import NODES, WORKER_LEASE, Cluster
 from loadtest.faults.evidence import Fault
 from loadtest.faults.member import Member
 from loadtest.faults.waiting import until
+from tickwheel.config.settings import Settings
 
 # Postgres ends each answer with this while the client has a transaction open.
 _IN_TRANSACTION = b"Z\0\0\0\x05T"
@@ -47,6 +48,9 @@ class Injector:
         began, firsts = time.time(), [len(member.lives) - 1 for member in hit]
         yield
         pids = [life.pid for m, n in zip(hit, firsts, strict=True) for life in m.lives[n:]]
+        # A drain excuses a repeat only if an outage has used up all its time.
+        if "drain" in blow.kind and time.time() - began < Settings().drain_timeout.total_seconds():
+            pids = []
         self.faults.append(Fault(blow.kind, target, began, time.time(), pids))
 
     @asynccontextmanager
@@ -55,8 +59,7 @@ class Injector:
         member = members[blow.victim % len(members)]
         async with self._busy[member.name]:
             await member.ready()
-            # A drain excuses no repeat.
-            async with self._noting(blow, member.name, [] if "drain" in blow.kind else [member]):
+            async with self._noting(blow, member.name, [member]):
                 yield member
             await member.ready()
 

@@ -10,7 +10,7 @@ from typing import Self
 from loadtest.children import Child
 from loadtest.faults.evidence import Exit
 from loadtest.faults.link import Link
-from loadtest.faults.waiting import until
+from loadtest.faults.waiting import PATIENCE, until
 
 
 class Member:
@@ -57,7 +57,7 @@ class Member:
     async def down(self, number: signal.Signals) -> AsyncIterator[None]:
         """Ends the process with a signal, and starts another when the block ends."""
         self._held_down = True
-        await self.process.stop(number)
+        await self.process.stop(number, PATIENCE)
         if number != signal.SIGKILL:
             self._note_exit(expected=0)
         yield

@@ -232,6 +232,18 @@ async def test_a_nodes_dead_connection_takes_none_of_its_requests(idle):
             assert await answers()
 
 
+async def test_a_drain_waits_out_an_outage_to_report_its_results(tw):
+    held, job, executor = await hold(tw, lease=30, drain_timeout=120)
+    await tw.stop_nodes()
+    held.go.set()
+    stopping = asyncio.create_task(executor.stop())
+    done, _ = await asyncio.wait([stopping], timeout=7)
+    assert not done
+    await tw.start_node()
+    await stopping
+    assert await statuses(tw, job) == ["SUCCEEDED"]
+
+
 async def test_a_drain_waits_for_a_start_that_is_slow_to_be_granted(tw, monkeypatch):
     asked, grant, start = asyncio.Event(), asyncio.Event(), starts.start
 
