@@ -2,7 +2,7 @@ FROM python:3.13.9-slim-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/tickwheel \
-    && /opt/tickwheel/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/tickwheel/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]"
 
 FROM python:3.13.9-slim-bookworm
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin tickwheel

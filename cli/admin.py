@@ -80,9 +80,13 @@ def set_tenant(
     as_json: bool,
 ) -> None:
     """Confine a tenant to some tasks, or set its quotas."""
+    if tasks is max_active_jobs is max_request_rate is None:
+        raise Invalid("say what to change: --tasks, --max-active-jobs or --max-request-rate")
     allowed: Any = UNSET
     if tasks is not None:
         names = [check_task(task, "--tasks") for task in tasks.split(",") if task.strip()]
+        if not names:
+            raise Invalid("--tasks takes task names, or `all`")
         allowed = None if tasks.strip().lower() == "all" else names
     update = partial(
         store.update_tenant,
@@ -130,7 +134,12 @@ def create_key(tenant: str, read_only: bool, note: str | None) -> None:
 @json_option
 def list_keys(tenant: str | None, as_json: bool) -> None:
     """Show the keys' ids, which are their first characters."""
-    found = _run(partial(store.list_keys, tenant=tenant))
+
+    async def find(db: Database) -> list[store.Key]:
+        name = None if tenant is None else (await store.get_tenant(db, tenant)).name
+        return await store.list_keys(db, name)
+
+    found = _run(find)
     if as_json:
         show_json({"items": found})
         return

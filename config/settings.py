@@ -26,8 +26,8 @@ def _text(value: object) -> str:
 
 
 def _items(value: object) -> list[str]:
-    parts = value if isinstance(value, list | tuple) else _text(value).split(",")
-    return [item for part in parts if (item := _text(part))]
+    parts = value if isinstance(value, list | tuple) else [value]
+    return [item for part in parts for item in _text(part).replace(",", " ").split()]
 
 
 def _whole(least: int, most: int) -> Callable[[object], int]:
@@ -38,6 +38,15 @@ def _whole(least: int, most: int) -> Callable[[object], int]:
         return int(digits)
 
     return read
+
+
+def _port(value: object) -> int:
+    if str(value).startswith("tcp://"):
+        raise ValueError(
+            "Kubernetes sets this for a Service named `tickwheel`: set it yourself, pass --port,"
+            " or give the pod `enableServiceLinks: false`"
+        )
+    return _whole(0, 65535)(value)
 
 
 def _duration(least: str) -> Callable[[object], timedelta]:
@@ -66,7 +75,9 @@ def _switch(value: object) -> bool:
 
 def _namespace(value: object) -> str:
     name = _text(value).lower()
-    if not re.fullmatch(r"(?!pg_)[a-z][a-z0-9_]{0,39}", name):
+    if name.startswith("pg_"):
+        raise ValueError("Postgres reserves the names that start with pg_")
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
         raise ValueError("expected a letter, then up to 39 letters, digits or underscores")
     return name
 
@@ -112,7 +123,7 @@ class Settings:
     nats_replicas: int | None = _setting(None, _whole(1, 5))
 
     host: str = _setting("127.0.0.1", _text)
-    port: int = _setting(8080, _whole(0, 65535))
+    port: int = _setting(8080, _port)
     roles: frozenset[str] = _setting(frozenset(ROLES), _roles)
     allow_targets: tuple[Network, ...] = _setting((), _networks)
     webhook_concurrency: int = _setting(1000, _whole(1, 100_000))
@@ -136,6 +147,10 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
     if path := config or os.environ.get("TICKWHEEL_CONFIG"):
         for key, value in _read_file(Path(path)).items():
             name = key.lower().replace("-", "_")
+            if isinstance(value, dict):
+                raise Invalid(f"{path}: the file has no sections, so remove {quoted(f'[{key}]')}")
+            if name in given:
+                raise Invalid(f"{path}: `{name}` is set twice")
             if name not in readers:
                 near = difflib.get_close_matches(name, readers, n=1)
                 mend = f": did you mean `{near[0]}`?" if near else ""
@@ -165,5 +180,7 @@ def _read_file(path: Path) -> dict[str, object]:
         return tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
     except OSError as error:
         raise Invalid(f"cannot read the settings file {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError:
+        raise Invalid(f"{path} is in an unknown encoding: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
         raise Invalid(f"{path} is not valid TOML: {error}") from None

@@ -2,7 +2,9 @@
 
 from importlib.resources import files
 
-from tickwheel.domain.problems import Conflict
+import asyncpg
+
+from tickwheel.domain.problems import Conflict, Forbidden
 from tickwheel.store.database import Database
 from tickwheel.store.partitions import create_partitions
 
@@ -17,6 +19,20 @@ def migrations() -> dict[int, str]:
 
 async def migrate(db: Database) -> list[int]:
     """Applies what is missing, all or nothing, and gives the numbers. Nodes take turns."""
+    try:
+        return await _migrate(db)
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise Forbidden(
+            f"{error}: the user in TICKWHEEL_DATABASE_URL must own the schema `{db.namespace}`,"
+            " or be allowed to create it"
+        ) from None
+    except (asyncpg.DuplicateTableError, asyncpg.DuplicateObjectError) as error:
+        raise Conflict(
+            f"{error} in the schema `{db.namespace}`: give TICKWHEEL_NAMESPACE a schema of its own"
+        ) from None
+
+
+async def _migrate(db: Database) -> list[int]:
     known = migrations()
     async with db.transaction(_TIMEOUT) as session:
         await session.execute(

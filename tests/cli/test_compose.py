@@ -33,13 +33,6 @@ def read_services(dot_env):
 
 SERVICES = read_services({"POSTGRES_PASSWORD": PASSWORD, "NATS_PASSWORD": PASSWORD})
 
-PROBE = """
-
-@worker.task("probe")
-async def probe(payload: int) -> int:
-    return payload
-"""
-
 
 class Stack(ExitStack):
     """Stands in for the engine: each container address becomes a free one on loopback."""
@@ -125,8 +118,6 @@ def test_images_are_pinned_and_ports_are_on_loopback(name):
 
 def test_a_job_created_on_one_node_is_run_by_the_worker_and_read_on_the_other(tmp_path):
     shutil.copytree(CHECKOUT / "examples", tmp_path / "examples")
-    with (tmp_path / "examples/tasks.py").open("a") as tasks:
-        tasks.write(PROBE)
     with Stack(tmp_path) as stack:
         stack.start_postgres()
         stack.start_nats()
@@ -140,10 +131,11 @@ def test_a_job_created_on_one_node_is_run_by_the_worker_and_read_on_the_other(tm
             text=True,
         ).strip()
 
-        job = call(f"{url_1}/v1/jobs", key, {"type": "probe", "payload": 7})
+        job = call(f"{url_1}/v1/jobs", key, {"type": "greet", "payload": {"name": "Ada"}})
         address = f"{url_2}/v1/jobs/{job['jobId']}"
         worker.wait_until(lambda: call(address, key)["status"] == "SUCCEEDED")
         (run,) = call(f"{address}/runs", key)["items"]
+        assert run["result"] == "Hello, Ada!"
 
         for command in (worker, node_1, node_2):
             assert command.stop(signal.SIGTERM) == 0, command.output

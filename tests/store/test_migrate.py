@@ -1,0 +1,71 @@
+import asyncio
+import secrets
+from contextlib import AsyncExitStack
+from urllib.parse import urlsplit
+
+import asyncpg
+import pytest
+
+from tickwheel.domain.problems import Conflict, Forbidden
+from tickwheel.store import migrate as migrate_module
+from tickwheel.store.database import Database
+from tickwheel.store.migrate import migrate, migrations
+
+KNOWN = migrations()
+NEXT = max(KNOWN) + 1
+
+
+@pytest.fixture
+async def plain_role(idle):
+    """The URL of a role with no rights, named like the namespace."""
+    role, password, server = idle.namespace, secrets.token_hex(8), urlsplit(idle.postgres_url)
+    await idle.sql(f"DROP SCHEMA {role} CASCADE")
+    await idle.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
+    yield f"postgresql://{role}:{password}@127.0.0.1:{server.port}{server.path}"
+    await idle.sql(f"CREATE SCHEMA IF NOT EXISTS {role}")
+
+
+async def test_of_nodes_that_start_together_one_migrates(idle):
+    await idle.sql(f"DROP SCHEMA {idle.namespace} CASCADE")
+    async with AsyncExitStack() as stack:
+        pools = [await stack.enter_async_context(Database(idle.settings())) for _ in range(5)]
+        applied = await asyncio.gather(*map(migrate, pools))
+    assert sorted(applied) == [[]] * 4 + [list(KNOWN)]
+
+
+async def test_a_newer_schema_is_refused(idle):
+    await idle.sql("INSERT INTO migrations VALUES ($1)", NEXT)
+    with pytest.raises(Conflict, match=f"at version {NEXT}.*upgrade Tickwheel"):
+        await idle.start_node()
+    idle.nodes.clear()
+
+
+async def test_migrations_are_applied_all_or_not_at_all(idle, monkeypatch):
+    later = {NEXT: "CREATE TABLE extra (n integer)", NEXT + 1: "INSERT INTO extra VALUES (1 / 0)"}
+    monkeypatch.setattr(migrate_module, "migrations", lambda: KNOWN | later)
+    with pytest.raises(asyncpg.DivisionByZeroError):
+        await migrate(idle.db)
+    later[NEXT + 1] = "INSERT INTO extra VALUES (1)"
+    assert await migrate(idle.db) == [NEXT, NEXT + 1]
+    assert len(await idle.sql("TABLE extra")) == 1
+
+
+async def test_owning_the_schema_is_all_that_a_role_needs(idle, plain_role):
+    await idle.sql(f"CREATE SCHEMA {idle.namespace} AUTHORIZATION {idle.namespace}")
+    async with Database(idle.settings(database_url=plain_role)) as db:
+        assert await migrate(db) == list(KNOWN)
+
+
+async def test_a_role_without_rights_is_told_what_it_lacks(idle, plain_role):
+    async with Database(idle.settings(database_url=plain_role)) as db:
+        with pytest.raises(Forbidden, match=f"must own the schema `{idle.namespace}`"):
+            await migrate(db)
+
+
+async def test_a_schema_with_other_tables_in_the_way_is_left_alone(idle):
+    await idle.sql(f"DROP SCHEMA {idle.namespace} CASCADE")
+    await idle.sql(f"CREATE SCHEMA {idle.namespace} CREATE TABLE jobs (title text)")
+    with pytest.raises(Conflict, match=r'"jobs" already exists.*TICKWHEEL_NAMESPACE'):
+        await migrate(idle.db)
+    tables = await idle.sql("SELECT tablename FROM pg_tables WHERE schemaname = $1", idle.namespace)
+    assert [name for (name,) in tables] == ["jobs"]
