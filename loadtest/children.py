@@ -71,7 +71,9 @@ class Child:
                 raise self._failure(f"never said {text!r}")
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def stop(self, number: signal.Signals = signal.SIGTERM, seconds: float = _STOP_SECONDS) -> None:
+    async def stop(
+        self, number: signal.Signals = signal.SIGTERM, seconds: float = _STOP_SECONDS
+    ) -> None:
         """Signals the process, even a frozen one, and kills it if it does not end in time."""
         self._process.send_signal(number)
         self._process.send_signal(signal.SIGCONT)

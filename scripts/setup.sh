@@ -84,7 +84,7 @@ ensure_environment() {
     fi
     # A strict editable install links file by file, so it is repeated to pick up new files.
     (cd "$checkout" && uv pip install -q --python "$python" --constraints constraints.txt \
-        --reinstall-package tickwheel -e . -C editable_mode=strict "$@")
+        --compile-bytecode --reinstall-package tickwheel -e . -C editable_mode=strict "$@")
     export VIRTUAL_ENV="$checkout/.venv" PATH="$checkout/.venv/bin:$PATH"
 }
 
