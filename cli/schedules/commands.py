@@ -84,17 +84,9 @@ def _guarded(command: str, environment: Mapping[str, str]) -> Iterator[subproces
 
     Otherwise a killed worker's command would run on beside the attempt that replaces it.
     """
-    start = partial(
-        subprocess.Popen[bytes], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
-    )
     with (
-        start([SHELL, "-c", _GUARD], env={}, stderr=subprocess.DEVNULL) as guard,
-        start(
-            [SHELL, "-c", command],
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        ) as shell,
+        _start(_GUARD, {}, subprocess.DEVNULL) as guard,
+        _start(command, environment, subprocess.PIPE) as shell,
     ):
         assert guard.stdin
         try:
@@ -105,6 +97,18 @@ def _guarded(command: str, environment: Mapping[str, str]) -> Iterator[subproces
             raise
         with suppress(BrokenPipeError):
             guard.stdin.write(b"\n")
+
+
+def _start(command: str, environment: Mapping[str, str], output: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [SHELL, "-c", command],
+        bufsize=0,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
 
 
 def _signal(shell: subprocess.Popen[bytes], number: int) -> bool:

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from tickwheel.domain import diagnosis
 from tickwheel.domain.ids import as_uuid
 from tickwheel.domain.models import Page
 from tickwheel.domain.problems import Invalid, NotFound, quoted
 from tickwheel.domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
-from tickwheel.gateway.dashboard import diagnosis
 from tickwheel.gateway.dashboard.timeline import timeline
 from tickwheel.gateway.dashboard.visit import COUNT_TO, Redirect, View, Visit, address, read_query
 
@@ -37,9 +37,9 @@ async def show(visit: Visit) -> View:
     if job.limit_name:
         with suppress(NotFound):
             limit = await service.limits.get(call, job.limit_name)
-    findings = diagnosis.of_job(job, task, limit, service.insight.nodes(), visit.now)
+    findings = diagnosis.of_job(job, task, limit, service.insight.nodes(), visit.now, COUNT_TO)
     if letters.items:
-        findings = diagnosis.with_dead_letter(findings, job, letters.items[0], visit.now)
+        findings = diagnosis.with_dead_letter(findings, letters.items[0], visit.now)
     values = {
         "job": job,
         "findings": findings,

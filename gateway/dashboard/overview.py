@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
+from tickwheel.domain import diagnosis
 from tickwheel.domain.durations import parse_duration
 from tickwheel.domain.models import Stats, WorkerInfo
+from tickwheel.domain.phrases import span
 from tickwheel.domain.requests import DeadLetterQuery, RunQuery, StatsQuery
-from tickwheel.gateway.dashboard import diagnosis
 from tickwheel.gateway.dashboard.charts import Chart, chart
-from tickwheel.gateway.dashboard.formats import number, span
+from tickwheel.gateway.dashboard.formats import number
 from tickwheel.gateway.dashboard.visit import COUNT_TO, View, Visit
 
 # Each with the seconds between refreshes: a long window costs more, and changes less.
@@ -31,7 +32,7 @@ async def overview(visit: Visit) -> View:
         "windows": WINDOWS,
         "stats": stats,
         "charts": _charts(stats, visit.now),
-        "findings": diagnosis.of_tasks(known, stats.nodes, visit.now),
+        "findings": diagnosis.of_tasks(known, stats.nodes, visit.now, COUNT_TO),
         "failures": failures[:_RECENT],
         "letters": letters.items,
     }
@@ -53,7 +54,7 @@ async def tasks(visit: Visit) -> View:
         "workers": [workers[worker_id] for worker_id in sorted(workers)],
         "nodes": nodes,
         "limits": (await service.limits.all(visit.call)).items,
-        "findings": diagnosis.of_tasks(known, nodes, visit.now),
+        "findings": diagnosis.of_tasks(known, nodes, visit.now, COUNT_TO),
     }
     return View("tasks", values)
 

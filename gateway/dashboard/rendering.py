@@ -3,16 +3,18 @@
 import hashlib
 import secrets
 from collections.abc import Mapping
+from functools import partial
 from importlib import resources
 from typing import NamedTuple, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tickwheel.domain import phrases
 from tickwheel.domain.models import CatchUp, JobStatus, Overlap, RunStatus
 from tickwheel.domain.times import format_time
 from tickwheel.domain.words import in_words
 from tickwheel.gateway.dashboard import formats
-from tickwheel.gateway.dashboard.visit import address
+from tickwheel.gateway.dashboard.visit import COUNT_TO, address
 
 _PACKAGE = "tickwheel.gateway.dashboard"
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -42,17 +44,17 @@ class Renderer:
             auto_reload=False,
         )
         self._templates.filters.update(
-            backlog=formats.backlog,
-            clock=formats.clock,
-            counted=formats.counted,
-            gist=formats.gist,
+            backlog=partial(phrases.backlog, counted_to=COUNT_TO),
+            clock=phrases.clock,
+            counted=phrases.counted,
+            gist=phrases.gist,
             in_words=in_words,
             json=formats.json_text,
             number=formats.number,
             prose=formats.prose,
-            relative=formats.relative,
+            relative=phrases.relative,
             rfc3339=format_time,
-            span=formats.span,
+            span=phrases.span,
             status=formats.status,
         )
         self._templates.globals.update(
