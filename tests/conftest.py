@@ -38,3 +38,13 @@ async def tw(idle):
 @pytest.fixture
 async def receiver(idle):
     return await idle.receiver()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """xdist cannot send a report whose captured log has a lone surrogate."""
+    report = yield
+    report.sections = [
+        (name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections
+    ]
+    return report
