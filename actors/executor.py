@@ -73,7 +73,9 @@ class Executor:
         self._intake = Intake(self._bus, self._handlers, self._receive)
         try:
             async with self._intake, asyncio.TaskGroup() as group:
-                inviting = [group.create_task(self._greet()), group.create_task(self._pull())]
+                inviting = [
+                    group.create_task(loop) for loop in (self._greet(self._hello), self._pull())
+                ]
                 working = [
                     group.create_task(loop())
                     for loop in (self._start, self._reporter.run, self._runner.keep_leases)
@@ -81,16 +83,19 @@ class Executor:
                 await stop.wait()
                 for task in inviting:
                     task.cancel()
-                await self._drain()
+                deadline = time.monotonic() + self._drain_timeout
+                goodbye = Hello(self._hello.worker_id, [], self._concurrency)
+                with suppress(Unavailable):
+                    await self._ledger.hello(goodbye)
+                # The answers name the live nodes, all of which may be replaced during the drain.
+                working.append(group.create_task(self._greet(goodbye)))
+                await self._drain(deadline)
                 for task in working:
                     task.cancel()
         finally:
             await self._runner.interrupt()
 
-    async def _drain(self) -> None:
-        deadline = time.monotonic() + self._drain_timeout
-        with suppress(Unavailable):
-            await self._ledger.hello(Hello(self._hello.worker_id, [], self._concurrency))
+    async def _drain(self, deadline: float) -> None:
         await _until(lambda: not self._intake.is_pulling(), FLUSH_TIMEOUT)
         await _until(lambda: not self._unstarted, LONGEST_WAIT * 5)
         self._concurrency, concurrency = 0, self._concurrency
@@ -107,11 +112,11 @@ class Executor:
         if self._known:
             log.warning("stopped with %d fires unreported: they will run again", len(self._known))
 
-    async def _greet(self) -> None:
+    async def _greet(self, hello: Hello) -> None:
         silent_since = None
         while True:
             try:
-                await self._ledger.hello(self._hello)
+                await self._ledger.hello(hello)
             except Unavailable:
                 silent_since = silent_since or time.monotonic()
                 if time.monotonic() - silent_since > 5 and self._bus.is_up:

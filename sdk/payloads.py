@@ -38,7 +38,7 @@ def _decode_model(annotation: Any, value: object) -> object:
 
 def _encode_model(value: Any) -> object:
     if not hasattr(value, "model_dump"):
-        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+        raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
     return value.model_dump(mode="json", by_alias=True)
 
 

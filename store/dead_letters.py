@@ -7,6 +7,7 @@ from asyncpg import Record
 
 from tickwheel.store.database import Parameters, Session
 from tickwheel.store.history import RunFilter, has_labels
+from tickwheel.store.job_lists import FEW_JOBS, rarest_label
 
 
 async def list_dead_letters(
@@ -18,7 +19,7 @@ async def list_dead_letters(
 ) -> list[Record]:
     """Newest first."""
     p = Parameters()
-    conditions = _conditions(p, tenant, wanted, None)
+    conditions = await _conditions(session, p, tenant, wanted, None)
     if before:
         last = f"{p(before[0], 'timestamptz')}, {p(before[1], 'uuid')}"
         conditions += f" AND (failed_at, fire_id) < ({last})"
@@ -39,7 +40,7 @@ async def find_replayable(
     p = Parameters()
     return await session.fetch(
         f"""SELECT fire_id::text, job_id::text FROM dead_letters d
-        WHERE {_conditions(p, tenant, wanted, fire_ids)}
+        WHERE {await _conditions(session, p, tenant, wanted, fire_ids)}
           AND (SELECT status <> 'CANCELLED' FROM jobs WHERE id = d.job_id)
         ORDER BY failed_at, d.fire_id LIMIT {p(most, "integer")}""",
         *p.values,
@@ -58,14 +59,20 @@ async def take_dead_letters(
     return [(job_id, at) for at, job_id in sorted(map(tuple, rows))]
 
 
-def _conditions(
-    p: Parameters, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None
+async def _conditions(
+    session: Session, p: Parameters, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None
 ) -> str:
     keys, rest = [], [f"tenant = {p(tenant, 'text')}"]
     if fire_ids is not None:
         keys.append(f"fire_id = ANY ({p(fire_ids, 'uuid[]')})")
     if wanted.job_id:
         keys.append(f"job_id = {p(wanted.job_id, 'uuid')}")
+    label, jobs = await rarest_label(session, tenant, wanted.labels)
+    if not keys and label and jobs < FEW_JOBS:
+        keys.append(
+            f"""job_id = ANY (ARRAY(SELECT job_id FROM job_labels
+                WHERE tenant = {p(tenant, "text")} AND label = {p(label, "text")}))"""
+        )
     if wanted.start:
         rest.append(f"failed_at >= {p(wanted.start, 'timestamptz')}")
     if wanted.end:

@@ -142,8 +142,12 @@ async def finish(session: Session, reports: Sequence[Report]) -> set[int]:
         if job_id not in locked:
             continue
         if outcome.status == "SUCCEEDED":
-            result, truncated = outcome.result, outcome.result_truncated
-            successes.append(Ending(job_id, scheduled_for, fence, "SUCCEEDED", result, truncated))
+            successes.append(
+                Ending(
+                    job_id, scheduled_for, fence, "SUCCEEDED", outcome.result,
+                    outcome.result_truncated, outcome.error, outcome.error_code,
+                )
+            )  # fmt: skip
         else:
             others[fence] = report
     applied = await _fail(session, others) + await record(session, successes)

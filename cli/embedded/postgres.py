@@ -108,7 +108,10 @@ class PostgresServer(Server):
         """Build the data aside and move it into place, so that an interruption leaves none."""
         for abandoned in self.directory.glob("initdb-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix="initdb-", dir=self.directory) as name:
+        # After Ctrl-C, a child of initdb may still be writing there for a moment.
+        with tempfile.TemporaryDirectory(
+            prefix="initdb-", dir=self.directory, ignore_cleanup_errors=True
+        ) as name:
             draft = Path(name)
             write_private(draft / "password", self.password)
             with _unprivileged(draft, programs) as (path, options):

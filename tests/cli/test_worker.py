@@ -169,7 +169,7 @@ async def test_a_tasks_own_spans_join_its_fires_trace(tw, project):
         job = await tw.finished(await tw.create(type="own_span"))
         process.terminate()
         await exit_status(process)
-    root, own, run = otlp.spans
+    root, own, run = sorted(otlp.spans, key=lambda span: span.name)
     assert {span.trace_id for span in otlp.spans} == {job["lastRun"]["traceId"]}
     assert (own.name, own.parent_id, run.parent_id) == ("query", run.span_id, root.span_id)
 

@@ -40,3 +40,17 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_readme_leads_to_every_page():
     assert [page.name for page in PAGES if f"(docs/{page.name}" not in README.read_text()] == []
+
+
+def test_the_readme_runs_as_written(reader):
+    page = reader.run(sys.executable, RUN_PAGE, README)
+
+    assert "Hello, Ada!" in page.output
+    assert """/report got b'{"id": 7}'""" in page.output
+    (hello,) = reader.dev.call("/v1/jobs/hello/runs")["items"]
+    assert (hello["status"], hello["result"]) == ("SUCCEEDED", "Hello, Ada!")
+    first = reader.dev.call("/v1/jobs/report/runs")["items"][-1]
+    assert (first["status"], first["result"]["status"]) == ("SUCCEEDED", 204)
+    assert reader.dev.call("/v1/jobs/report")["schedule"]["timezone"] == "Europe/Berlin"
+    (digest,) = reader.dev.call("/v1/jobs?type=send_digest")["items"]
+    assert digest["nextRunAt"].endswith("T23:00:00Z")

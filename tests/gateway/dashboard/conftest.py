@@ -35,7 +35,7 @@ class Visitor:
     async def get(self, path, **params):
         return await self.request("GET", path, params=params)
 
-    async def post(self, path, headers=None, **form):
+    async def post(self, path, headers=None, /, **form):
         return await self.request("POST", path, headers, data=form)
 
     async def sign_in(self, key):
