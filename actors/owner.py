@@ -126,8 +126,8 @@ class Owner:
                 )
                 now = self._now()
                 for lane, due_at in found:
-                    self.traffic.see(lane, time.monotonic())
                     if due_at is not None:
+                        self.traffic.see(lane, time.monotonic())
                         self._agendas[state].expect(lane, due_at, now)
                 if len(found) < LANES_PER_SWEEP:
                     self._swept_to[state] = ""

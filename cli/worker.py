@@ -1,6 +1,7 @@
 """`tickwheel worker`: runs the tasks of a user's module, or the commands of a schedules file."""
 
 import difflib
+import gc
 import importlib
 import logging
 import sys
@@ -62,6 +63,9 @@ def worker(
         sys.exit(run_processes([sys.executable, "-Pm", "tickwheel.cli", *arguments], processes))
     if child:
         stop_with_parent(found.stop)
+    # What the imports made stays for good, and most of what a run makes needs no collector.
+    gc.freeze()
+    gc.set_threshold(20_000)
     found.run()
 
 

@@ -63,7 +63,8 @@ def from_microseconds(count: int) -> datetime:
 
 
 def bucket_of(job_id: str) -> int:
-    return zlib.crc32(job_id.encode()) % BUCKETS
+    """Up to 256 jobs made in one millisecond share a bucket, as their rows share pages."""
+    return zlib.crc32(job_id[:16].encode()) % BUCKETS
 
 
 def fire_id_of(job_id: str, scheduled_for: datetime) -> str:

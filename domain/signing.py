@@ -3,6 +3,7 @@
 import hmac
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from functools import lru_cache
 from secrets import token_bytes
 
 _PREFIX = "whsec_"
@@ -19,5 +20,11 @@ def sign(secrets: Sequence[str], webhook_id: str, timestamp: int, body: bytes) -
 
 
 def _signature(secret: str, content: bytes) -> str:
-    key = b64decode(secret.removeprefix(_PREFIX))
-    return "v1," + b64encode(hmac.digest(key, content, "sha256")).decode()
+    digest = _keyed(secret).copy()
+    digest.update(content)
+    return "v1," + b64encode(digest.digest()).decode()
+
+
+@lru_cache(maxsize=1024)
+def _keyed(secret: str) -> hmac.HMAC:
+    return hmac.new(b64decode(secret.removeprefix(_PREFIX)), digestmod="sha256")

@@ -1,8 +1,8 @@
 """Claims due fires under new fences, and takes back or repeats claims that lead nowhere."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from asyncpg import Record
 from msgspec import Raw, json
@@ -19,9 +19,25 @@ LONGEST_CLAIM_LEASE = 30.0
 _SMALL_PAYLOAD = 8192
 _LARGE_AT_ONCE = 16
 
-_CLAIMED = "lane, due_at, scheduled_for, job_id::text, fence, attempts, losses"
 
-_CLAIM = f"""
+def _with_jobs(update: str) -> str:
+    """The fires that an update has leased, each with what an executor needs of its job.
+
+    That is current: an edit rewrites all the fires of its job, and a row that was rewritten after
+    the statement began is out of its sight at the new address. A later edit voids the claim.
+    """
+    return f"""WITH leased AS ({update}
+        RETURNING lane, due_at, scheduled_for, job_id, fence, attempts, losses, start_by)
+    SELECT lane, due_at, scheduled_for, job_id::text, fence, attempts, losses, j.*,
+        coalesce(start_by <= now(), false) AS too_late
+    FROM leased, LATERAL (
+        SELECT CASE WHEN octet_length(payload) <= {_SMALL_PAYLOAD} THEN payload END,
+            date_part('epoch', timeout), target, method, headers, traceparent
+        FROM jobs WHERE id = leased.job_id LIMIT 1) j
+    ORDER BY lane, due_at, scheduled_for"""
+
+
+_CLAIM = _with_jobs(f"""
 UPDATE fires SET state = 'leased', fence = nextval('fences'),
     lease = {CLAIM_LEASE}, lease_until = now() + interval '{CLAIM_LEASE} seconds'
 WHERE ctid = ANY (ARRAY(
@@ -32,8 +48,7 @@ WHERE ctid = ANY (ARRAY(
         WHERE state = 'pending' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
           AND bucket BETWEEN $4 AND $5 AND {NOT_EXPIRED}
         ORDER BY due_at LIMIT wanted.most FOR UPDATE SKIP LOCKED) f))
-RETURNING {_CLAIMED}
-"""
+""")
 
 
 def locking_claims(condition: str = "true") -> str:
@@ -64,55 +79,42 @@ async def claim(
         *(list(wanted), [since[lane] for lane in wanted], list(wanted.values())),
         *(buckets[0], buckets[-1]),
     )
-    for row in claimed:
-        session.news.count_leased(row[0], 1)
-    claimed.sort(key=lambda row: row[:3])
+    for lane, count in Counter([row[0] for row in claimed]).items():
+        session.news.count_leased(lane, count)
     return claimed
 
 
 async def describe(db: Database, claimed: Sequence[Record]) -> AsyncIterator[dict[str, list[Fire]]]:
-    """Claimed fires with their jobs' definitions, by task, in parts of bounded size.
-
-    It is read after the claim, so it is current: a later edit voids the claim.
-    """
-    fires, large = await _describe(db, claimed, _SMALL_PAYLOAD)
-    yield fires
+    """Claimed fires as messages carry them, by task, in parts of bounded size."""
+    yield _fires((row, payload) for row in claimed if (payload := row[7]) is not None)
+    large = [row for row in claimed if row[7] is None]
     for start in range(0, len(large), _LARGE_AT_ONCE):
-        fires, _ = await _describe(db, large[start : start + _LARGE_AT_ONCE], 1 << 30)
-        yield fires
+        part = large[start : start + _LARGE_AT_ONCE]
+        async with db.session() as session:
+            rows = await session.fetch(
+                "SELECT id::text, payload FROM jobs WHERE id = ANY ($1::uuid[])",
+                [row[3] for row in part],
+            )
+        payloads = {job_id: payload for job_id, payload in rows}  # noqa: C416
+        yield _fires((row, payloads[row[3]]) for row in part if row[3] in payloads)
 
 
-async def _describe(
-    db: Database, claimed: Sequence[Record], largest: int
-) -> tuple[dict[str, list[Fire]], list[Record]]:
-    async with db.session() as session:
-        rows = await session.fetch(
-            """SELECT id::text, CASE WHEN octet_length(payload) <= $2 THEN payload END,
-                date_part('epoch', timeout), target, method, headers, traceparent
-            FROM jobs WHERE id = ANY ($1::uuid[])""",
-            [row[3] for row in claimed],
-            largest,
-        )
-    jobs: dict[str, Any] = {row[0]: row for row in rows}
-    fires: dict[str, list[Fire]] = {}
-    large = []
-    for row in claimed:
-        lane, due_at, scheduled_for, job_id, fence, attempts, losses = row[:7]
-        if job_id not in jobs:
-            continue
-        _, payload, timeout, target, method, headers, traceparent = jobs[job_id]
-        if payload is None:
-            large.append(row)
-            continue
+def _fires(claimed: Iterable[tuple[Record, bytes]]) -> dict[str, list[Fire]]:
+    fires: defaultdict[str, list[Fire]] = defaultdict(list)
+    for row, payload in claimed:
+        (
+            lane, due_at, scheduled_for, job_id, fence, attempts, losses,
+            _, timeout, target, method, headers, traceparent, _,
+        ) = row  # fmt: skip
         tenant, task, _, _ = lane_of(lane)
         webhook = target and Webhook(target, method, headers and json.decode(headers))
-        fires.setdefault(task, []).append(
+        fires[task].append(
             Fire(
                 job_id, scheduled_for, fence, attempts + 1, losses, tenant, timeout,
                 Raw(payload), due_at, webhook, traceparent,
             )
         )  # fmt: skip
-    return fires, large
+    return fires
 
 
 async def unclaim(
@@ -191,13 +193,12 @@ async def revisit_claims(
     They keep their fence: a new one would void the message that waits in a slow queue.
     """
     rows = await session.fetch(
-        f"""UPDATE fires SET lease = least(lease * 2, {LONGEST_CLAIM_LEASE}),
+        _with_jobs(f"""UPDATE fires SET lease = least(lease * 2, {LONGEST_CLAIM_LEASE}),
             lease_until = now() + lease * interval '1s'
         WHERE ctid = ANY (ARRAY(
             SELECT ctid FROM fires
             WHERE state = 'leased' AND bucket BETWEEN $1 AND $2 AND {_STALLED}
-            LIMIT $4 FOR UPDATE SKIP LOCKED))
-        RETURNING {_CLAIMED}, coalesce(start_by <= now(), false) AS too_late""",
+            LIMIT $4 FOR UPDATE SKIP LOCKED))"""),
         *(buckets[0], buckets[-1], list(live_tasks), most),
     )
     again, hopeless = [], []

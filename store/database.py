@@ -34,6 +34,7 @@ _SETTINGS = {
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
+    "enable_memoize": "off",
     "max_parallel_workers_per_gather": "0",
     "jit": "off",
 }
@@ -201,8 +202,14 @@ class Database:
 
 
 def columns(rows: Iterable[Sequence[Any]], width: int) -> list[Sequence[Any]]:
-    """Rows turned into one array per column, for `unnest`."""
-    return list(zip(*rows, strict=True)) or [()] * width
+    """Rows turned into one array per column, for one `unnest`.
+
+    Each element is dear to send. A column of NULLs goes empty, since `unnest` pads with them.
+    """
+    return [
+        () if column[0] is None and column.count(None) == len(column) else column
+        for column in zip(*rows, strict=True)
+    ] or [()] * width
 
 
 class Parameters:

@@ -14,6 +14,7 @@ from tickwheel.store.claims import CLAIMS, EXPIRED
 from tickwheel.store.database import Session, columns
 from tickwheel.store.fires import NewFire, add_fires, gate
 from tickwheel.store.jobs import lock_free_jobs
+from tickwheel.store.successes import record_successes
 
 
 class Ending(NamedTuple):
@@ -135,6 +136,9 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
 
 async def finish(session: Session, reports: Sequence[Report]) -> set[int]:
     """Records attempts under their current fence, and says which fences those were."""
+    recorded = await record_successes(session, reports)
+    if not (reports := [report for report in reports if report[2] not in recorded]):
+        return recorded
     locked = await lock_free_jobs(session, {report[0] for report in reports})
     successes, others = [], {}
     for report in reports:
@@ -151,7 +155,7 @@ async def finish(session: Session, reports: Sequence[Report]) -> set[int]:
         else:
             others[fence] = report
     applied = await _fail(session, others) + await record(session, successes)
-    return {ending.fence for ending in applied if ending.fence is not None}
+    return recorded | {ending.fence for ending in applied if ending.fence is not None}
 
 
 async def _fail(session: Session, reports: dict[int, Report]) -> list[Ending]:

@@ -119,15 +119,35 @@ def _labels(job: Definition) -> str | None:
     return json.encode(label_texts(job.labels)).decode() if job.labels else None
 
 
+_INSERTED = {
+    "id": "uuid",
+    "tenant": "text",
+    "at": "timestamptz",
+    "status": "text",
+    "created_by": "text",
+    "traceparent": "text",
+    "is_alert": "boolean",
+    "labels": "json",
+} | _DEFINITION
+# These are never NULL, and mostly the same throughout a batch. Then they are sent only once.
+_ALIKE = {
+    *("tenant", "at", "status", "created_by", "is_alert", "task", "lane", "schedule", "timeout"),
+    *("max_retries", "backoff_initial", "backoff_factor", "backoff_max", "overlap", "catch_up"),
+}
+_PARAMETERS = {name: f"${n}::{kind}[]" for n, (name, kind) in enumerate(_INSERTED.items(), start=1)}
+_FILLED = ", ".join(
+    f"coalesce({name}, ({array})[1]) AS {name}" if name in _ALIKE else name
+    for name, array in _PARAMETERS.items()
+)
+
 _INSERT = f"""
 WITH added AS (
     INSERT INTO jobs (id, tenant, created_at, updated_at, anchor, status, created_by, traceparent,
                       is_alert, holds_name, labels, {_NAMES})
     SELECT id, tenant, at, at, at, status::job_status, created_by, traceparent,
            is_alert, name IS NOT NULL, {_LABELS}, {_NAMES}
-    FROM unnest($1::uuid[], $2::text[], $3::timestamptz[], $4::text[], $5::text[], $6::text[],
-                $7::boolean[], $8::json[], {_ARRAYS})
-        AS j (id, tenant, at, status, created_by, traceparent, is_alert, labels, {_NAMES})
+    FROM (SELECT {_FILLED}
+          FROM unnest({", ".join(_PARAMETERS.values())}) AS sent ({", ".join(_INSERTED)})) j
     RETURNING id, tenant, labels
 )
 INSERT INTO job_labels SELECT tenant, unnest(labels), id FROM added WHERE labels IS NOT NULL
@@ -150,7 +170,11 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
         fires.append(
             first_fire(job.id, lane, job.definition, job.first, job.created_at, job.paused)
         )
-    await _claiming_names(session, _INSERT, rows)
+    arrays = [
+        column[:1] if name in _ALIKE and len(set(column)) == 1 else column
+        for name, column in zip(_INSERTED, columns(rows, len(_INSERTED)), strict=True)
+    ]
+    await _claiming_names(session, _INSERT, arrays)
     await add_fires(session, fires)
 
 
@@ -192,7 +216,7 @@ async def update_jobs(
         )
         for old, new in changes
     ]
-    await _claiming_names(session, _UPDATE, rows)
+    await _claiming_names(session, _UPDATE, columns(rows, 8 + len(_DEFINITION)))
 
 
 async def reopen_jobs(session: Session, job_ids: Collection[str]) -> None:
@@ -209,9 +233,9 @@ async def reopen_jobs(session: Session, job_ids: Collection[str]) -> None:
     )
 
 
-async def _claiming_names(session: Session, statement: str, rows: list[tuple[object, ...]]) -> None:
+async def _claiming_names(session: Session, statement: str, arrays: Sequence[object]) -> None:
     try:
-        await session.execute(statement, *columns(rows, 8 + len(_DEFINITION)))
+        await session.execute(statement, *arrays)
     except asyncpg.UniqueViolationError as error:
         if error.constraint_name != "jobs_holding_names":
             raise

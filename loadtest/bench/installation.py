@@ -71,6 +71,7 @@ class Installation:
         nodes = [self.spawn(NODES, *arguments, **env) for _ in range(count)]
         urls = [(await node.logged("is ready at")).split()[0] for node in nodes]
         seconds, self._url = time.monotonic() - started, urls[0]
+        self._apis.clear()
         if count > 1:
             await self._await_even_shares(count)
         return seconds

@@ -19,7 +19,7 @@ from loadtest.bench.firing import (
     sleep_until,
 )
 from loadtest.bench.installation import PROGRAMS, Installation, installed
-from loadtest.bench.meter import HARNESS, POSTGRES, WORKERS
+from loadtest.bench.meter import HARNESS, NODES, POSTGRES, WORKERS
 from loadtest.bench.peers.program import DUE
 from loadtest.bench.records import READY, Records
 from loadtest.bench.results import Sheet, Target
@@ -132,11 +132,14 @@ async def webhooks(site: Site, sheet: Sheet) -> None:
         timetable = Timetable(first, count, float(await client.logged(READY)))
         bare = await _reference(tw, sheet, "bare aiohttp", timetable)
         await tw.stop(WORKERS)
-        await tw.start_nodes()
-        fired = await fire(tw, sheet, "webhooks", Plan(count, job=webhook(url)))
-    sheet.add_burst("webhooks", fired.account, fired.meter.cpu)
-    ratio = fired.account.rate / bare
-    sheet.add("webhooks over bare aiohttp", ratio, "times", Target("at least", 0.6))
+        # A node is one process, which also schedules. It takes two to use both cores.
+        for work, nodes in (("one node", 1), ("two nodes", 2)):
+            await tw.stop(NODES)
+            await tw.start_nodes(nodes)
+            fired = await fire(tw, sheet, work, Plan(count, job=webhook(url)))
+            sheet.add_burst(work, fired.account, fired.meter.cpu)
+            ratio = fired.account.rate / bare
+            sheet.add(f"{work} over bare aiohttp", ratio, "times", Target("at least", 0.6))
 
 
 async def nodes(site: Site, sheet: Sheet) -> None:
