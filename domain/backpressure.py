@@ -19,10 +19,10 @@ from tickwheel.domain.lanes import lane_of
 TENANT_SHARE = 3.0
 HOST_SHARE = 0.5
 # A queue that nobody shares is claimed ahead by this many seconds of its measured rate.
-LOOK_AHEAD = 0.1
+LOOK_AHEAD = 0.15
 # A packed message is at most this many seconds of one executor's measured work.
-PACK_SECONDS = 0.02
-LARGEST_PACK = 200
+PACK_SECONDS = 0.04
+LARGEST_PACK = 250
 
 
 class QueueLoad(NamedTuple):

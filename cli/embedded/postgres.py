@@ -25,12 +25,10 @@ _SETTINGS = {
     "log_timezone": "UTC",
     "fsync": "on",
     "max_connections": "200",
-    # A queue rewrites the same few pages all the time: keep them in memory, checkpoint seldom,
-    # and clear dead rows before they pile up.
+    # A queue rewrites the same few pages all the time: keep them in memory, and checkpoint seldom.
     "shared_buffers": "256MB",
-    "max_wal_size": "2GB",
-    "autovacuum_naptime": "5s",
-    "autovacuum_vacuum_cost_limit": "2000",
+    "max_wal_size": "4GB",
+    "autovacuum_vacuum_cost_limit": "1000",
     # Compiling takes longer than any of our statements runs.
     "jit": "off",
 }

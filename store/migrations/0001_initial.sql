@@ -141,7 +141,8 @@ CREATE TYPE fire_notice AS ENUM (
 -- Fence tokens, which are also the ids of history rows. Uncached, or they would not only grow.
 CREATE SEQUENCE fences CACHE 1;
 
--- Start and renew change no indexed column, and half of each page is left free for them.
+-- Start and renew change no indexed column. A page has room for each of its rows to be claimed and
+-- started, so that they need no new index entries either.
 CREATE TABLE fires (
     job_id        uuid,
     scheduled_for timestamptz,
@@ -165,7 +166,7 @@ CREATE TABLE fires (
     worker_id     text,
     PRIMARY KEY (job_id, scheduled_for)
 ) WITH (
-    fillfactor = 50,
+    fillfactor = 27,
     autovacuum_vacuum_scale_factor = 0.01,
     autovacuum_vacuum_threshold = 20000,
     autovacuum_vacuum_cost_delay = 0,
