@@ -17,6 +17,9 @@ log = logging.getLogger(__name__)
 # Pulls are short, since one cannot be taken back when the executor fills up or stops.
 PULL_SECONDS = 1.0
 LARGEST_PULL = 256
+# NATS may fill one pull before it serves the next. So that fires spread over the executors, a pull
+# is for half the room at most, and for about as many messages as have lately come in these seconds.
+_PULL_AHEAD = 0.1
 # Seconds after which a pull without an answer counts as lost, and before asking after a refusal.
 _SLACK = 0.3
 _REFUSAL_PAUSE = 0.2
@@ -39,6 +42,8 @@ class _Pull:
     messages: int = 0  # still to come
     ends: float = 0.0
     pack: int = 1  # fires in the last message
+    size: int = 1  # messages that it asked for
+    began: float = 0.0
 
 
 class Intake:
@@ -65,7 +70,9 @@ class Intake:
         now = time.monotonic()
         idle = [pull for pull in self._pulls if pull.ends <= now]
         for pull in idle:
-            pull.messages = max(1, min(room // len(idle) // pull.pack, LARGEST_PULL))
+            most = int(pull.size * _PULL_AHEAD / max(now - pull.began, _PULL_AHEAD / 2))
+            pull.size = max(1, min(room // 2 // len(idle) // pull.pack, most, LARGEST_PULL))
+            pull.messages, pull.began = pull.size, now
             pull.ends = now + PULL_SECONDS + _SLACK
             request = b'{"batch":%d,"expires":%d}' % (pull.messages, PULL_SECONDS * 1e9)
             if not await self._bus.publish(self._bus.subjects.pull(pull.task), request, pull.inbox):

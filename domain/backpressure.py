@@ -19,7 +19,7 @@ from tickwheel.domain.lanes import lane_of
 TENANT_SHARE = 3.0
 HOST_SHARE = 0.5
 # A queue that nobody shares is claimed ahead by this many seconds of its measured rate.
-LOOK_AHEAD = 0.15
+LOOK_AHEAD = 0.2
 # A packed message is at most this many seconds of one executor's measured work.
 PACK_SECONDS = 0.04
 LARGEST_PACK = 250
@@ -34,9 +34,10 @@ class QueueLoad(NamedTuple):
 
 def allot(load: QueueLoad, lanes: Iterable[str], owners: int, most: int) -> dict[str, int]:
     """This owner's part of the free slots, `most` in all. Earlier lanes are served first."""
-    window = sum(load.slots) + (0 if load.shared else int(load.rate * LOOK_AHEAD))
-    free = window - sum(load.leased.values())
-    if free <= 0 or not load.slots:
+    ahead = 0 if load.shared else int(load.rate * LOOK_AHEAD)
+    free = sum(load.slots) + ahead - sum(load.leased.values())
+    # While half of the look-ahead is left no executor is idle, and a later claim is a larger one.
+    if free <= ahead // 2 or not load.slots:
         return {}
     held: Counter[str] = Counter()
     for lane, count in load.leased.items():

@@ -42,6 +42,17 @@ def test_a_queue_that_nobody_shares_is_filled_and_a_busy_one_claimed_ahead():
     assert allot(QueueLoad((), {}, 1000, False), [lane], 1, 1000) == {}
 
 
+def test_a_busy_queue_is_refilled_in_large_claims_before_any_slot_is_idle():
+    lane = "a t  "
+    claims = [
+        allot(QueueLoad((100,), {lane: leased}, 10_000, False), [lane], 1, 10_000).get(lane, 0)
+        for leased in range(5000)
+    ]
+
+    assert all(claims[:200])
+    assert min(filter(None, claims)) >= 500
+
+
 def test_the_last_slot_goes_to_the_tenant_that_holds_least():
     load = QueueLoad((10,), {"a t  ": 9}, 0, True)
 

@@ -85,16 +85,16 @@ def _sleeping(seconds: float) -> Callable[[int, float], Job]:
 
 async def slow_tasks(site: Site, sheet: Sheet) -> None:
     slots = SLOW_WORKERS * SLOW_SLOTS
-    # Packs are sized by the queue's rate, so the slow fires come straight after quick ones.
+    # Packs are sized by the queue's rate, so slow fires straight after quick ones are hard.
     quick = Plan(site.options.count(2000), job=_sleeping(0))
     sheet.note(f"{SLOW_WORKERS} workers of concurrency {SLOW_SLOTS}; tasks of {SLOW_SECONDS} s.")
     for packing, setting in (("packed", "true"), ("unpacked", "false")):
         async with installed(site) as tw:
             await tw.start_nodes(pack_fires=setting)
             await tw.start_workers("sleep", count=SLOW_WORKERS, concurrency=SLOW_SLOTS)
-            for count in (slots // 2, slots * 4):
-                work = f"{packing}, {count} slow tasks"
-                slow = Plan(count, job=_sleeping(SLOW_SECONDS), delay=0.001)
+            for count, pause in ((slots // 2, 2.0), (slots // 2, 0.001), (slots * 4, 0.001)):
+                work = f"{packing}, {count} after {'a pause' if pause > 1 else 'quick ones'}"
+                slow = Plan(count, job=_sleeping(SLOW_SECONDS), delay=pause)
                 _, account = (await fire(tw, sheet, work, quick, slow)).accounts
                 share = max(account.by_process) / (count / SLOW_WORKERS)
                 name = f"{work}: busiest worker over an even share"
