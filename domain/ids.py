@@ -20,6 +20,7 @@ class JobIds:
 
     def __init__(self) -> None:
         self._last = 0
+        self._noise = ""  # drawn ahead, to spare each request a system call
 
     def take(self, now: datetime, count: int) -> tuple[datetime, list[str]]:
         """New ids, and the creation time that they carry."""
@@ -30,7 +31,9 @@ class JobIds:
         self._last = first + count
         stamp = f"{first >> 12:012x}"
         start = f"{stamp[:8]}-{stamp[8:]}-7"
-        noise = os.urandom(8 * count).hex()
+        if len(self._noise) < 16 * count:
+            self._noise = os.urandom(8 * max(count, 64)).hex()
+        noise, self._noise = self._noise[: 16 * count], self._noise[16 * count :]
         ids = [
             f"{start}{(first + n) & 0xFFF:03x}-8{noise[16 * n : 16 * n + 3]}"
             f"-{noise[16 * n + 4 : 16 * n + 16]}"

@@ -93,10 +93,15 @@ def add_warnings(views: Sequence[Job], caller: Caller, roster: Roster) -> None:
             continue
         if task not in known:
             names = roster.offered if caller.tasks is None else roster.offered & set(caller.tasks)
-            near = difflib.get_close_matches(task, names, n=3) if len(known) < 10 else []
+            near = _near(task, names) if len(known) < 10 else []
             mend = f"did you mean `{'` or `'.join(near)}`?" if near else "the job waits for one"
             known[task] = [f"no worker has ever offered the task `{task}`: {mend}"]
         view.warnings = known[task]
+
+
+@lru_cache(maxsize=256)
+def _near(task: str, names: frozenset[str]) -> list[str]:
+    return difflib.get_close_matches(task, names, n=3)
 
 
 def _job(

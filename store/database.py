@@ -212,6 +212,11 @@ def columns(rows: Iterable[Sequence[Any]], width: int) -> list[Sequence[Any]]:
     ] or [()] * width
 
 
+def once(column: Sequence[Any]) -> Sequence[Any]:
+    """A column without NULLs, cut to one element if all are alike. SQL must fill in the rest."""
+    return column[:1] if column.count(column[0]) == len(column) else column
+
+
 class Parameters:
     """Collects the values of a statement whose conditions depend on the request."""
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from tickwheel.domain.definition import Definition
 from tickwheel.domain.ids import bucket_of
-from tickwheel.store.database import Session, columns
+from tickwheel.store.database import Session, columns, once
 
 
 class NewFire(NamedTuple):
@@ -25,6 +25,9 @@ class NewFire(NamedTuple):
     missed_at: datetime | None = None
     remaining: int | None = None
     ignores_pause: bool = False
+
+
+_NEW = ", ".join(NewFire._fields)
 
 
 def first_fire(
@@ -45,13 +48,19 @@ def first_fire(
 async def add_fires(session: Session, fires: Sequence[NewFire]) -> None:
     if not fires:
         return
+    ids, times, due, lanes, buckets, states, origins, *rest, ignoring = columns(
+        fires, len(NewFire._fields)
+    )
     await session.execute(
-        """INSERT INTO fires (job_id, scheduled_for, due_at, lane, bucket, state, origin,
-                              start_by, missed_at, remaining, ignores_pause)
-        SELECT * FROM unnest($1::uuid[], $2::timestamptz[], $3::timestamptz[], $4::text[],
-            $5::smallint[], $6::text[]::fire_state[], $7::text[]::fire_origin[], $8::timestamptz[],
-            $9::timestamptz[], $10::bigint[], $11::boolean[])""",
-        *columns(fires, len(NewFire._fields)),
+        f"""INSERT INTO fires ({_NEW})
+        SELECT job_id, scheduled_for, coalesce(due_at, scheduled_for), coalesce(lane, $4[1]),
+            bucket, coalesce(state, $6[1])::fire_state, coalesce(origin, $7[1])::fire_origin,
+            start_by, missed_at, remaining, coalesce(ignores_pause, $11[1])
+        FROM unnest($1::uuid[], $2::timestamptz[], $3::timestamptz[], $4::text[], $5::smallint[],
+            $6::text[], $7::text[], $8::timestamptz[], $9::timestamptz[], $10::bigint[],
+            $11::boolean[]) AS f ({_NEW})""",
+        *(ids, times, () if due == times else due, once(lanes), buckets, once(states)),
+        *(once(origins), *rest, once(ignoring)),
     )
     hint = session.news.hint
     for fire in fires:

@@ -19,7 +19,7 @@ from tickwheel.domain.ids import as_uuid
 from tickwheel.domain.lanes import lane_key, lane_of
 from tickwheel.domain.problems import Conflict
 from tickwheel.domain.schedule import Schedule
-from tickwheel.store.database import Session, columns
+from tickwheel.store.database import Session, columns, once
 from tickwheel.store.fires import add_fires, first_fire
 
 # In the order of `_values`.
@@ -171,7 +171,7 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
             first_fire(job.id, lane, job.definition, job.first, job.created_at, job.paused)
         )
     arrays = [
-        column[:1] if name in _ALIKE and len(set(column)) == 1 else column
+        once(column) if name in _ALIKE else column
         for name, column in zip(_INSERTED, columns(rows, len(_INSERTED)), strict=True)
     ]
     await _claiming_names(session, _INSERT, arrays)
