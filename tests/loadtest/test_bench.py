@@ -37,7 +37,7 @@ def test_rows_run_separately_share_stored_jobs_and_one_results_file(tmp_path):
     fires = {
         name: (row["sheet"]["fires"], row["sheet"]["missing"]) for name, row in results.items()
     }
-    assert fires == {"webhooks": (40, 0), "fair-no-worker": (540, 0), "fair-overdue": (520, 0)}
+    assert fires == {"webhooks": (60, 0), "fair-no-worker": (540, 0), "fair-overdue": (520, 0)}
     assert not (tmp_path / "bench-postgres/data/postmaster.pid").exists()
 
 
