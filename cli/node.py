@@ -196,7 +196,10 @@ def run_node(settings: Settings, on_ready: Callable[[Node], Awaitable[None]] | N
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+        # Connections inherit this. uvloop would set it for them, but asyncio's own loop would not.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
     except OSError as error:
         reason = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
         raise Invalid(f"cannot listen on {host}:{port}: {reason}") from None

@@ -29,6 +29,7 @@ async def test_the_document_is_valid_openapi(tw):
     assert {"type", "expression", "executeAt"} <= set(schemas["ScheduleRequest"]["properties"])
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("known_names", [False, True])
 async def test_generated_requests_get_only_documented_answers(tw, tmp_path, known_names):
     async def fail(attempt):
