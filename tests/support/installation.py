@@ -182,6 +182,13 @@ class Running:
 
     async def kill(self):
         self.task.cancel()
+        # A library can swallow a cancellation that races with a result, and a task group does
+        # not send it twice.
+        while (await asyncio.wait([self.task], timeout=3))[1]:
+            for task in asyncio.all_tasks():
+                if task.cancelling() and task is not asyncio.current_task():
+                    print("cancelled again:", task)
+                    task.cancel()
         with suppress(asyncio.CancelledError):
             await self.task
 
