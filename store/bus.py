@@ -71,14 +71,16 @@ class Bus:
     async def run(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as group:
             keeping = group.create_task(self._keep_connected())
-            await stop.wait()
-            if self._client is not None:
-                with suppress(nats.errors.Error):
-                    await self._client.flush(1)
-            # The client library can swallow a cancellation.
-            while not keeping.done():
-                keeping.cancel()
-                await asyncio.wait([keeping], timeout=1.5)
+            try:
+                await stop.wait()
+                if self._client is not None:
+                    with suppress(nats.errors.Error):
+                        await self._client.flush(1)
+            finally:
+                # The client library can swallow a cancellation, and the group sends only one.
+                while not keeping.done():
+                    keeping.cancel()
+                    await asyncio.wait([keeping], timeout=1.5)
 
     async def connected(self) -> Client:
         """The current connection. Waits for one briefly, then raises `Unavailable`."""
