@@ -42,7 +42,9 @@ def hold(ctx):
 @worker.task
 async def block():
     pathlib.Path(f"{os.getpid()}.holding").touch()
-    time.sleep(120)
+    # Of two signals at once, one may reach another thread and so interrupt no sleep.
+    for _ in range(2400):
+        time.sleep(0.05)
 
 @worker.task
 async def exit_within():
