@@ -24,7 +24,6 @@ x-node: &node
   environment:
     <<: *environment
     TICKWHEEL_DATABASE_URL: postgresql://tickwheel:${POSTGRES_PASSWORD:?put it in .env, as the top of compose.yaml shows}@postgres:5432/tickwheel
-    TICKWHEEL_TRACE_URL: "http://localhost:16686/trace/{trace_id}"
     TICKWHEEL_ALLOW_TARGETS: ${TICKWHEEL_ALLOW_TARGETS:-}
     TICKWHEEL_TRACE_URL: http://127.0.0.1:16686/trace/{trace_id}
   depends_on:

@@ -8,7 +8,8 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
 
 from tests.support.collector import collector
 from tests.support.processes import (
@@ -25,10 +26,15 @@ from tickwheel.cli.embedded.binaries import find_nats, find_postgres
 PASSWORD = "12e45f" * 8
 
 
+def read_yaml(text):
+    """Like the compose client, and unlike PyYAML, this parser refuses a key that is given twice."""
+    return YAML(typ="rt").load(text)
+
+
 def read_services(dot_env):
     text = (CHECKOUT / "compose.yaml").read_text()
     filled = re.sub(r"\$\{(\w+)[^}]*\}", lambda match: dot_env.get(match[1], '""'), text)
-    return yaml.safe_load(filled)["services"]
+    return read_yaml(filled)["services"]
 
 
 SERVICES = read_services({"POSTGRES_PASSWORD": PASSWORD, "NATS_PASSWORD": PASSWORD})
@@ -140,3 +146,10 @@ def test_a_job_created_on_one_node_is_run_by_the_worker_and_read_on_the_other(tm
         for command in (worker, node_1, node_2):
             assert command.stop(signal.SIGTERM) == 0, command.output
         assert run["traceId"] in {span.trace_id for span in viewer.spans}
+
+
+def test_the_parser_would_notice_a_variable_that_is_set_twice():
+    text = (CHECKOUT / "compose.yaml").read_text()
+    (line,) = re.findall(r" *TICKWHEEL_TRACE_URL.*\n", text)
+    with pytest.raises(DuplicateKeyError, match="TICKWHEEL_TRACE_URL"):
+        read_yaml(text.replace(line, line * 2))
