@@ -1,1 +1,1 @@
-"""The supervisor and the actors that it runs."""
+"""The processes of a node. `node.py` has the tree, and `supervisor.py` runs it."""

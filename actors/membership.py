@@ -15,15 +15,15 @@ from datetime import UTC, datetime
 import msgspec
 from nats.aio.msg import Msg
 
-from tickwheel.actors.supervisor import pause
-from tickwheel.domain.news import News
-from tickwheel.domain.problems import Unavailable
-from tickwheel.domain.roster import Roster
-from tickwheel.domain.wire import MAX_MESSAGE_BYTES
-from tickwheel.store import cluster
-from tickwheel.store.bus import Bus
-from tickwheel.store.database import Database, Session
-from tickwheel.store.queues import Queues
+from ..bus.connection import Bus
+from ..bus.queues import Queues
+from ..domain.claiming.roster import Roster
+from ..domain.firing.news import News
+from ..domain.problems import Unavailable
+from ..domain.wire import MAX_MESSAGE_BYTES
+from ..store import cluster
+from ..store.database import Database, Session
+from .supervisor import pause
 
 log = logging.getLogger(__name__)
 

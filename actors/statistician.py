@@ -9,15 +9,16 @@ import time
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
-from tickwheel.actors.membership import Membership
-from tickwheel.actors.owner import Owner
-from tickwheel.actors.supervisor import pause
-from tickwheel.domain.lanes import lane_of
-from tickwheel.domain.models import WEBHOOK
-from tickwheel.domain.tally import Tally
-from tickwheel.store import lanes, stats
-from tickwheel.store.database import Database, Session
-from tickwheel.store.lanes import Backlog
+from ..domain.firing.lanes import lane_of
+from ..domain.firing.tally import Tally
+from ..domain.models import WEBHOOK
+from ..store import stats
+from ..store.database import Database, Session
+from ..store.fires import lanes
+from ..store.fires.lanes import Backlog
+from .membership import Membership
+from .scheduler.owner import Owner
+from .supervisor import pause
 
 INTERVAL = 1.0
 SAMPLE_INTERVAL = 5.0

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
 
-from tickwheel.domain.problems import Unavailable
+from ..domain.problems import Unavailable
 
 log = logging.getLogger(__name__)
 

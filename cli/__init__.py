@@ -1,1 +1,1 @@
-"""Commands, the wiring of a node, and the embedded servers."""
+"""The `tickwheel` command, and what its subcommands share."""

@@ -1,5 +1,5 @@
 """`python -m tickwheel.cli` is the `tickwheel` command."""
 
-from tickwheel.cli.main import main
+from .main import main
 
 main(prog_name="tickwheel")

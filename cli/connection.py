@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import click
 
-from tickwheel.cli.output import printable
-from tickwheel.client import Client
-from tickwheel.errors import TickwheelError
+from ..client.blocking_client import Client
+from ..client.errors import TickwheelError
+from .output import printable
 
 
 class Exit(IntEnum):

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias, TypeVar, get_args
 
 import click
 
-from tickwheel.cli.connection import Exit, Failure
-from tickwheel.client import Client
-from tickwheel.domain.durations import parse_duration
-from tickwheel.domain.problems import Invalid, Problem, quoted
-from tickwheel.domain.times import parse_time
-from tickwheel.domain.zones import zone
-from tickwheel.errors import TickwheelError
+from ..client.blocking_client import Client
+from ..client.errors import TickwheelError
+from ..domain.problems import Invalid, Problem, quoted
+from ..domain.timing.durations import parse_duration
+from ..domain.timing.times import parse_time
+from ..domain.timing.zones import zone
+from .connection import Exit, Failure
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator: TypeAlias = Callable[[F], F]

@@ -8,11 +8,11 @@ from typing import Any
 import click
 import msgspec
 
-from tickwheel.answers import Job
-from tickwheel.cli import flags
-from tickwheel.domain.models import CatchUp, Overlap
-from tickwheel.domain.problems import quoted
-from tickwheel.domain.schedule import Schedule
+from ..client.answers import Job
+from ..domain.models import CatchUp, Overlap
+from ..domain.problems import quoted
+from ..domain.schedule import Schedule
+from . import flags
 
 _KINDS = ("run_at", "delay", "cron", "every")
 _BACKOFF = ("initial", "factor", "max")

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 import click
 
-from tickwheel.answers import Job
-from tickwheel.cli.listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
-from tickwheel.cli.output import printable, say, show_fields, show_table, styled
-from tickwheel.client import Client
-from tickwheel.domain.diagnosis import Finding, of_job, with_dead_letter
-from tickwheel.domain.phrases import clock, relative
-from tickwheel.domain.problems import Invalid
-from tickwheel.domain.words import in_words
+from ..client.answers import Job
+from ..client.blocking_client import Client
+from ..domain.problems import Invalid
+from ..domain.text.diagnosis import Finding, of_job, with_dead_letter
+from ..domain.text.phrases import clock, relative
+from ..domain.text.schedule_words import in_words
+from .listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
+from .output import printable, say, show_fields, show_table, styled
 
 RECENT_RUNS = 5
 _ERROR_LINES = 12

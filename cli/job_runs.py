@@ -8,19 +8,19 @@ from functools import partial
 
 import click
 
-from tickwheel.answers import Job, Run
-from tickwheel.cli import flags
-from tickwheel.cli.connection import Exit, Failure, connect
-from tickwheel.cli.job_report import diagnose, show_findings, title
-from tickwheel.cli.listing import json_text
-from tickwheel.cli.output import json_option, note, say, show_json
-from tickwheel.cli.progress import progress
-from tickwheel.cli.tail import Tail
-from tickwheel.client import Client
-from tickwheel.domain.diagnosis import Finding
-from tickwheel.domain.models import Backfilled
-from tickwheel.domain.phrases import clock, counted, span
-from tickwheel.errors import TickwheelError
+from ..client.answers import Job, Run
+from ..client.blocking_client import Client
+from ..client.errors import TickwheelError
+from ..domain.models import Backfilled
+from ..domain.text.diagnosis import Finding
+from ..domain.text.phrases import clock, counted, span
+from . import flags
+from .connection import Exit, Failure, connect
+from .job_report import diagnose, show_findings, title
+from .listing import json_text
+from .output import json_option, note, say, show_json
+from .progress import progress
+from .tail import Tail
 
 _CHECK_SECONDS = 3
 

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import click
 
-from tickwheel.answers import Run
-from tickwheel.cli.output import Coloured, note, show_json, show_table
-from tickwheel.cli.progress import progress
-from tickwheel.domain.phrases import gist, span
+from ..client.answers import Run
+from ..domain.text.phrases import gist, span
+from .output import Coloured, note, show_json, show_table
+from .progress import progress
 
 T = TypeVar("T")
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from tickwheel.actors.supervisor import CrashLoop
-from tickwheel.domain.problems import Problem
-from tickwheel.errors import TickwheelError
+from ..actors.supervisor import CrashLoop
+from ..client.errors import TickwheelError
+from ..domain.problems import Problem
 
 # By name: the module that has the command. Each is imported only when it is used.
 _COMMANDS = {
@@ -39,7 +39,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f"tickwheel.cli.{_COMMANDS[cmd_name]}")
+        module = import_module(f".commands.{_COMMANDS[cmd_name]}", __package__)
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
@@ -49,7 +49,7 @@ class _Commands(click.Group):
         except (Problem, CrashLoop) as problem:
             raise click.ClickException(str(problem)) from None
         except TickwheelError as error:
-            from tickwheel.cli.connection import failure_of
+            from .connection import failure_of
 
             raise failure_of(error) from None
 

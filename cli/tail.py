@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from tickwheel.answers import Run
-from tickwheel.cli.output import note
-from tickwheel.domain.times import EARLIEST
-from tickwheel.errors import TickwheelError
+from ..client.answers import Run
+from ..client.errors import TickwheelError
+from ..domain.timing.times import EARLIEST
+from .output import note
 
 POLL_SECONDS = 0.5
 # A run is stamped before it is committed, so one can appear behind a later one.

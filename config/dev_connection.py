@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from tickwheel.domain.problems import Conflict
+from ..domain.problems import Conflict
 
 CONNECTION_FILE = "connection.json"
 LOCK_FILE = "dev.lock"

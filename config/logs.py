@@ -9,7 +9,7 @@ import logging
 import re
 from datetime import UTC, datetime
 
-from tickwheel.config.settings import Settings
+from .settings import Settings
 
 # `color_message` is uvicorn's copy of a message, with terminal escapes.
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}

@@ -11,8 +11,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from tickwheel.domain.durations import parse_duration
-from tickwheel.domain.problems import Invalid, quoted
+from ..domain.problems import Invalid, quoted
+from ..domain.timing.durations import parse_duration
 
 ROLES = ("gateway", "scheduler", "webhooks")
 

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, NonRecordingSpan, Span, SpanContext, SpanKind, TraceFlags
 from opentelemetry.util.types import Attributes
 
-from tickwheel.domain.problems import Problem
+from ..domain.problems import Problem
 
 # The SDK's own 2,048 would drop most of the spans of a burst of fires.
 QUEUE_SIZE = 65_536

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tickwheel.config.spans import Spans
+    from .spans import Spans
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def tracing(service_name: str) -> Iterator[None]:
     """Exports spans until the block ends, then flushes. Blocks that overlap share one exporter."""
     global _spans, _users
     if _users == 0 and _exporter_is_set():
-        from tickwheel.config.spans import Spans
+        from .spans import Spans
 
         _spans = Spans(service_name)
     _users += 1

@@ -3,11 +3,11 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-from tickwheel.domain.checks import check_labels, check_target
-from tickwheel.domain.durations import parse_duration
-from tickwheel.domain.models import AlertKind
-from tickwheel.domain.problems import Invalid
-from tickwheel.domain.requests import AlertRequest
+from .jobs.checks import check_labels, check_target
+from .models import AlertKind
+from .problems import Invalid
+from .requests import AlertRequest
+from .timing.durations import parse_duration
 
 DEFAULT_KINDS: list[AlertKind] = ["failed", "recovered", "late"]
 

@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from tickwheel.domain.durations import parse_duration
-from tickwheel.domain.problems import Invalid
-from tickwheel.domain.requests import LimitRequest
+from .problems import Invalid
+from .requests import LimitRequest
+from .timing.durations import parse_duration
 
 # Starts this close together, as a share of `per`, are logged as one entry at the later time.
 # That bounds the log, and errs only on the side of waiting.

@@ -5,7 +5,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, Raw, Struct
 
-from tickwheel.domain.schedule import Schedule
+from .schedule import Schedule
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from tickwheel.domain.durations import Duration
-from tickwheel.domain.models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus
-from tickwheel.domain.schedule import Schedule
+from .models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus
+from .schedule import Schedule
+from .timing.durations import Duration
 
 MAX_BATCH = 1000
 

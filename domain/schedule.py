@@ -7,18 +7,18 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Meta
 
-from tickwheel.domain.cron import parse_cron
-from tickwheel.domain.cron_fields import canonical_cron
-from tickwheel.domain.durations import (
+from .problems import Invalid
+from .timing.cron import parse_cron
+from .timing.cron_fields import canonical_cron
+from .timing.durations import (
     Duration,
     format_duration,
     format_interval,
     parse_duration,
     parse_interval,
 )
-from tickwheel.domain.problems import Invalid
-from tickwheel.domain.times import format_time, parse_as_typed, parse_time
-from tickwheel.domain.zones import zone
+from .timing.times import format_time, parse_as_typed, parse_time
+from .timing.zones import zone
 
 _MOST_COUNT = 2**31 - 1
 

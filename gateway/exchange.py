@@ -8,12 +8,12 @@ from http import HTTPStatus
 import msgspec
 from msgspec import Struct
 
-from tickwheel.config.telemetry import request_span
-from tickwheel.domain.callers import Answer, Call, Caller
-from tickwheel.domain.models import Job, ProblemDetails
-from tickwheel.domain.problems import Invalid, Problem, Unauthorized
-from tickwheel.gateway.routes import Asked, Route, Upserted
-from tickwheel.gateway.service import Service
+from ..config.telemetry import request_span
+from ..domain.callers import Answer, Call, Caller
+from ..domain.models import Job, ProblemDetails
+from ..domain.problems import Invalid, Problem, Unauthorized
+from .routes import Asked, Route, Upserted
+from .service.service import Service
 
 log = logging.getLogger(__name__)
 

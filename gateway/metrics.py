@@ -8,13 +8,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from tickwheel.actors.janitor import Janitor
-from tickwheel.actors.membership import Membership
-from tickwheel.actors.reaper import Reaper
-from tickwheel.actors.statistician import Statistician, kind_of
-from tickwheel.domain.lanes import lane_of
-from tickwheel.domain.tally import LATENESS_BOUNDS
-from tickwheel.store.bus import Bus
+from ..actors.membership import Membership
+from ..actors.scheduler.janitor import Janitor
+from ..actors.scheduler.reaper import Reaper
+from ..actors.statistician import Statistician, kind_of
+from ..bus.connection import Bus
+from ..domain.firing.lanes import lane_of
+from ..domain.firing.tally import LATENESS_BOUNDS
 
 _STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
 

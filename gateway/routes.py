@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tickwheel.domain import models, requests
-from tickwheel.domain.callers import Answer, Call
-from tickwheel.domain.models import Job, Page
-from tickwheel.gateway.filters import page_by_name
-from tickwheel.gateway.service import Service
+from ..domain import models, requests
+from ..domain.callers import Answer, Call
+from ..domain.models import Job, Page
+from .service.filters import page_by_name
+from .service.service import Service
 
 
 class Asked(Struct, gc=False):

@@ -1,6 +1,7 @@
 """Tickwheel, a distributed job scheduler.
 
 Each name is imported when it is first used, so that a program pays only for what it needs.
+This folder installs as `tickwheel` itself, so it alone imports the others by their full names.
 """
 
 from importlib import import_module
@@ -20,27 +21,27 @@ __all__ = [
 ]
 
 _MODULES = {
-    "AsyncClient": "async_client",
-    "Client": "client",
-    "Context": "context",
-    "Fail": "steering",
-    "Job": "answers",
-    "JobFields": "arguments",
-    "Retry": "steering",
-    "Run": "answers",
-    "TickwheelError": "errors",
-    "Worker": "worker",
+    "AsyncClient": "client.async_client",
+    "Client": "client.blocking_client",
+    "Context": "worker.context",
+    "Fail": "worker.steering",
+    "Job": "client.answers",
+    "JobFields": "client.arguments",
+    "Retry": "worker.steering",
+    "Run": "client.answers",
+    "TickwheelError": "client.errors",
+    "Worker": "worker.worker",
 }
 
 if TYPE_CHECKING:
-    from tickwheel.answers import Job, Run
-    from tickwheel.arguments import JobFields
-    from tickwheel.async_client import AsyncClient
-    from tickwheel.client import Client
-    from tickwheel.context import Context
-    from tickwheel.errors import TickwheelError
-    from tickwheel.steering import Fail, Retry
-    from tickwheel.worker import Worker
+    from tickwheel.client.answers import Job, Run
+    from tickwheel.client.arguments import JobFields
+    from tickwheel.client.async_client import AsyncClient
+    from tickwheel.client.blocking_client import Client
+    from tickwheel.client.errors import TickwheelError
+    from tickwheel.worker.context import Context
+    from tickwheel.worker.steering import Fail, Retry
+    from tickwheel.worker.worker import Worker
 else:
 
     def __getattr__(name: str) -> object:

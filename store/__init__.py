@@ -1,1 +1,1 @@
-"""All SQL, transactions and migrations, and the JetStream streams and subjects."""
+"""Postgres: every statement, and the connections that they run on."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tickwheel.domain.models import AlertKind
-from tickwheel.store.database import Session, columns
+from ..domain.models import AlertKind
+from .database import Session, columns
 
 SAMPLES = 5
 

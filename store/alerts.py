@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from asyncpg import Record
 
-from tickwheel.store.alert_events import noting
-from tickwheel.store.database import Session
-from tickwheel.store.lanes import lanes_between
+from .alert_events import noting
+from .database import Session
+from .fires.lanes import lanes_between
 
 _ALERT = "name, target, kinds, labels, late_after, cooldown"
 _EVENTS_AT_ONCE = 100_000

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from msgspec import json
 
-from tickwheel.domain.roster import ExecutorEntry, NodeEntry, Roster
-from tickwheel.domain.wire import Hello
-from tickwheel.store.database import Session
+from ..domain.claiming.roster import ExecutorEntry, NodeEntry, Roster
+from ..domain.wire import Hello
+from .database import Session
 
 NODE_LEASE = 4.0
 EXECUTOR_LEASE = 5.0

@@ -10,10 +10,10 @@ from typing import Any, Self
 import asyncpg
 from asyncpg import Record
 
-from tickwheel.config.settings import Settings
-from tickwheel.domain.news import News
-from tickwheel.domain.problems import Invalid, Unavailable
-from tickwheel.domain.tally import Tally
+from ..config.settings import Settings
+from ..domain.firing.news import News
+from ..domain.firing.tally import Tally
+from ..domain.problems import Invalid, Unavailable
 
 log = logging.getLogger(__name__)
 

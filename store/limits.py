@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from tickwheel.domain.limits import LimitState
-from tickwheel.store.database import Session, columns
+from ..domain.limits import LimitState
+from .database import Session, columns
 
 LimitKey = tuple[str, str]  # tenant and name
 

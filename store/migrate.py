@@ -4,9 +4,9 @@ from importlib.resources import files
 
 import asyncpg
 
-from tickwheel.domain.problems import Conflict, Forbidden
-from tickwheel.store.database import Database
-from tickwheel.store.partitions import create_partitions
+from ..domain.problems import Conflict, Forbidden
+from .database import Database
+from .upkeep.partitions import create_partitions
 
 _TIMEOUT = 3600.0
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from asyncpg import Record
 from msgspec import json
 
-from tickwheel.domain.tally import Tally
-from tickwheel.store.database import Session
+from ..domain.firing.tally import Tally
+from .database import Session
 
 SLOT_SECONDS = 10
 

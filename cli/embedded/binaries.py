@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from tickwheel.domain.problems import Problem
+from ...domain.problems import Problem
 
 OLDEST_POSTGRES = 15
 OLDEST_NATS = (2, 9, 10)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from tickwheel.cli.embedded.binaries import find_nats
-from tickwheel.cli.embedded.ports import LOOPBACK
-from tickwheel.cli.embedded.server import USER, Server
-from tickwheel.config.dev_connection import write_private
+from ...config.dev_connection import write_private
+from .binaries import find_nats
+from .ports import LOOPBACK
+from .server import USER, Server
 
 _CONFIG = """\
 # Written anew at every start.

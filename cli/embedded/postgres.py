@@ -13,10 +13,10 @@ from typing import Any
 
 import psutil
 
-from tickwheel.cli.embedded.binaries import ServerProblem, find_postgres
-from tickwheel.cli.embedded.ports import LOOPBACK
-from tickwheel.cli.embedded.server import USER, Server, is_alive
-from tickwheel.config.dev_connection import write_private
+from ...config.dev_connection import write_private
+from .binaries import ServerProblem, find_postgres
+from .ports import LOOPBACK
+from .server import USER, Server, is_alive
 
 _SETTINGS = {
     "listen_addresses": LOOPBACK,

@@ -12,9 +12,9 @@ from typing import Any, ClassVar, Self
 
 import psutil
 
-from tickwheel.cli.embedded.binaries import ServerProblem
-from tickwheel.cli.embedded.ports import LOOPBACK, remembered_port
-from tickwheel.config.dev_connection import write_private
+from ...config.dev_connection import write_private
+from .binaries import ServerProblem
+from .ports import LOOPBACK, remembered_port
 
 USER = "tickwheel"
 

@@ -8,16 +8,16 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from tickwheel.cli.connection import Exit, Failure, failure_of
-from tickwheel.cli.schedules.diff import Change, FieldChange
-from tickwheel.cli.schedules.entries import Entry
-from tickwheel.cli.schedules.plan import Plan, Step
-from tickwheel.cli.schedules.stored import Fields
-from tickwheel.client import Client
-from tickwheel.domain.models import MASK, Job
-from tickwheel.domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
-from tickwheel.domain.validation import define
-from tickwheel.errors import TickwheelError
+from ...client.blocking_client import Client
+from ...client.errors import TickwheelError
+from ...domain.jobs.validation import define
+from ...domain.models import MASK, Job
+from ...domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
+from ..connection import Exit, Failure, failure_of
+from .diff import Change, FieldChange
+from .entries import Entry
+from .plan import Plan, Step
+from .stored import Fields
 
 # Half of what the server takes in one body.
 _BATCH_BYTES = 4 * 1024 * 1024

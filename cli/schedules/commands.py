@@ -17,11 +17,11 @@ from functools import partial
 
 from msgspec import Raw, json
 
-from tickwheel.context import Context
-from tickwheel.domain.times import format_time
-from tickwheel.domain.wire import MAX_ERROR_CHARS, MAX_RESULT_BYTES
-from tickwheel.steering import Retry
-from tickwheel.worker import Worker
+from ...domain.timing.times import format_time
+from ...domain.wire import MAX_ERROR_CHARS, MAX_RESULT_BYTES
+from ...worker.context import Context
+from ...worker.steering import Retry
+from ...worker.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from typing import Literal
 from msgspec import Struct
 from yarl import URL
 
-from tickwheel.cli.schedules.payloads import Value, to_json
-from tickwheel.cli.schedules.stored import Fields
-from tickwheel.domain.models import MASK
-from tickwheel.domain.spelling import SECOND_SPELLING
+from ...domain.models import MASK
+from ...domain.reading.aliases import SECOND_SPELLING
+from .payloads import Value, to_json
+from .stored import Fields
 
 Kind = Literal["limit", "alert", "job"]
 Action = Literal["create", "update", "cancel"]

@@ -8,13 +8,13 @@ from typing import Generic, TypeVar
 from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
-from tickwheel.cli.schedules.payloads import NUMBER, Number, Value, to_json
-from tickwheel.cli.schedules.source import Source
-from tickwheel.cli.schedules.tree import Node
-from tickwheel.cli.schedules.variables import Variables, without_secrets
-from tickwheel.domain.fields import choices_of, fields_of, read_struct
-from tickwheel.domain.problems import Problem
-from tickwheel.domain.spelling import SECOND_SPELLING
+from ...domain.problems import Problem
+from ...domain.reading.aliases import SECOND_SPELLING
+from ...domain.reading.fields import choices_of, fields_of, read_struct
+from .payloads import NUMBER, Number, Value, to_json
+from .source import Source
+from .tree import Node
+from .variables import Variables, without_secrets
 
 R = TypeVar("R", bound=Struct)
 

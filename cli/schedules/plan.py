@@ -7,18 +7,18 @@ from typing import Generic
 
 from msgspec import UNSET, Raw, structs
 
-from tickwheel.cli.schedules import stored
-from tickwheel.cli.schedules.diff import Change, Kind, differences
-from tickwheel.cli.schedules.entries import Entry, R
-from tickwheel.cli.schedules.reading import SET_LABEL, SchedulesFile
-from tickwheel.domain.alerts import define_alert
-from tickwheel.domain.calendars import one_off_time, preview
-from tickwheel.domain.definition import Definition
-from tickwheel.domain.limits import define_limit
-from tickwheel.domain.models import MASK, Alert, Job, Limit
-from tickwheel.domain.problems import Invalid, Problem, quoted
-from tickwheel.domain.requests import AlertRequest, JobRequest, LimitRequest
-from tickwheel.domain.validation import define
+from ...domain.alerts import define_alert
+from ...domain.jobs.definition import Definition
+from ...domain.jobs.validation import define
+from ...domain.limits import define_limit
+from ...domain.models import MASK, Alert, Job, Limit
+from ...domain.problems import Invalid, Problem, quoted
+from ...domain.requests import AlertRequest, JobRequest, LimitRequest
+from ...domain.timing.calendars import one_off_time, preview
+from . import stored
+from .diff import Change, Kind, differences
+from .entries import Entry, R
+from .reading import SET_LABEL, SchedulesFile
 
 # Finished jobs are kept at least this long. An older one-off that is missing may well have run.
 _REMEMBERED = timedelta(days=1)

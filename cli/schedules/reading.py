@@ -6,19 +6,19 @@ from functools import partial
 
 from msgspec import structs
 
-from tickwheel.cli.schedules.entries import Entry, R, read_request
-from tickwheel.cli.schedules.source import Source
-from tickwheel.cli.schedules.tree import Node, read_tree
-from tickwheel.cli.schedules.variables import Variables, without_secrets
-from tickwheel.domain.alerts import define_alert
-from tickwheel.domain.checks import check_name, check_task
-from tickwheel.domain.definition import Definition
-from tickwheel.domain.limits import define_limit
-from tickwheel.domain.models import MASK, WEBHOOK
-from tickwheel.domain.problems import Invalid, Problem, quoted
-from tickwheel.domain.requests import AlertRequest, JobRequest, LimitRequest
-from tickwheel.domain.spelling import canonical_name
-from tickwheel.domain.validation import define
+from ...domain.alerts import define_alert
+from ...domain.jobs.checks import check_name, check_task
+from ...domain.jobs.definition import Definition
+from ...domain.jobs.validation import define
+from ...domain.limits import define_limit
+from ...domain.models import MASK, WEBHOOK
+from ...domain.problems import Invalid, Problem, quoted
+from ...domain.reading.aliases import canonical_name
+from ...domain.requests import AlertRequest, JobRequest, LimitRequest
+from .entries import Entry, R, read_request
+from .source import Source
+from .tree import Node, read_tree
+from .variables import Variables, without_secrets
 
 SET_LABEL = "tickwheel.set"
 

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from tickwheel.domain.problems import Invalid
+from ...domain.problems import Invalid
 
 STDIN = "-"
 # What `surrogateescape` makes of bytes that are not UTF-8.

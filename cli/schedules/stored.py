@@ -9,16 +9,16 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from tickwheel.cli.schedules.payloads import Value, from_json
-from tickwheel.client import Client
-from tickwheel.domain.alerts import AlertDefinition, define_alert
-from tickwheel.domain.definition import Definition
-from tickwheel.domain.durations import format_duration
-from tickwheel.domain.limits import LimitDefinition, define_limit
-from tickwheel.domain.models import Alert, Job, Limit
-from tickwheel.domain.requests import AlertRequest, BackoffRequest, JobRequest, LimitRequest
-from tickwheel.domain.validation import define
-from tickwheel.errors import TickwheelError
+from ...client.blocking_client import Client
+from ...client.errors import TickwheelError
+from ...domain.alerts import AlertDefinition, define_alert
+from ...domain.jobs.definition import Definition
+from ...domain.jobs.validation import define
+from ...domain.limits import LimitDefinition, define_limit
+from ...domain.models import Alert, Job, Limit
+from ...domain.requests import AlertRequest, BackoffRequest, JobRequest, LimitRequest
+from ...domain.timing.durations import format_duration
+from .payloads import Value, from_json
 
 Fields = dict[str, Value]
 

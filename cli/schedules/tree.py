@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import yaml
 
-from tickwheel.cli.schedules.source import NOT_UTF8, Source
-from tickwheel.domain.checks import MAX_NESTING
-from tickwheel.domain.problems import Invalid, quoted
+from ...domain.jobs.checks import MAX_NESTING
+from ...domain.problems import Invalid, quoted
+from .source import NOT_UTF8, Source
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _DEEPEST = MAX_NESTING + 8

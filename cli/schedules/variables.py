@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from tickwheel.cli.schedules.source import NOT_UTF8, Source
-from tickwheel.cli.schedules.tree import Node
-from tickwheel.domain.models import MASK
+from ...domain.models import MASK
+from .source import NOT_UTF8, Source
+from .tree import Node
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_][A-Za-z0-9_]*)\})?")
 _QUOTED = re.compile(r"`[^`]*`")

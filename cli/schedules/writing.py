@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import yaml
 
-from tickwheel.cli.output import printable
-from tickwheel.cli.schedules.payloads import NUMBER, Number, Value
-from tickwheel.cli.schedules.variables import escaped
+from ..output import printable
+from .payloads import NUMBER, Number, Value
+from .variables import escaped
 
 _NO_FOLDING = 1 << 30
 _OTHER_LINE_ENDS = re.compile("[\x85\u2028\u2029]")

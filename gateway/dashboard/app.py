@@ -9,14 +9,14 @@ from litestar import Response
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
 
-from tickwheel.domain.callers import Call, Caller
-from tickwheel.domain.problems import NotFound, Problem, Unauthorized, quoted
-from tickwheel.gateway.dashboard import dead_letters, guard, jobs, new_job, overview
-from tickwheel.gateway.dashboard.rendering import Renderer
-from tickwheel.gateway.dashboard.visit import Fields, Redirect, View, Visit, address
-from tickwheel.gateway.exchange import Reply, refusal
-from tickwheel.gateway.http_requests import HttpRequest, headers_of, read_body
-from tickwheel.gateway.service import Service
+from ...domain.callers import Call, Caller
+from ...domain.problems import NotFound, Problem, Unauthorized, quoted
+from ..exchange import Reply, refusal
+from ..http.requests import HttpRequest, headers_of, read_body
+from ..service.service import Service
+from . import dead_letters, guard, jobs, new_job, overview
+from .rendering import Renderer
+from .visit import Fields, Redirect, View, Visit, address
 
 Work = Callable[[Visit], Awaitable[View | Redirect]]
 

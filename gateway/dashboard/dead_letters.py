@@ -1,10 +1,10 @@
 """The list of dead letters, and their replay: those chosen, or all that a filter matches."""
 
-from tickwheel.domain.models import Page
-from tickwheel.domain.problems import Invalid, NotFound
-from tickwheel.domain.requests import DeadLetterFilter, DeadLetterQuery, ReplayRequest
-from tickwheel.domain.times import format_time
-from tickwheel.gateway.dashboard.visit import Redirect, View, Visit, address, read_query
+from ...domain.models import Page
+from ...domain.problems import Invalid, NotFound
+from ...domain.requests import DeadLetterFilter, DeadLetterQuery, ReplayRequest
+from ...domain.timing.times import format_time
+from .visit import Redirect, View, Visit, address, read_query
 
 _FILTERS = ("jobId", "type", "errorCode", "label")
 

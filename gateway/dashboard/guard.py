@@ -4,8 +4,8 @@ import hmac
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from tickwheel.domain.problems import Forbidden
-from tickwheel.store.sign_ins import LIFETIME
+from ...domain.problems import Forbidden
+from ...store.access.sign_ins import LIFETIME
 
 COOKIE = "tickwheel_sign_in"
 

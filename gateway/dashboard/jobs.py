@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from tickwheel.domain import diagnosis
-from tickwheel.domain.ids import as_uuid
-from tickwheel.domain.models import Page
-from tickwheel.domain.problems import Invalid, NotFound, quoted
-from tickwheel.domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
-from tickwheel.gateway.dashboard.timeline import timeline
-from tickwheel.gateway.dashboard.visit import COUNT_TO, Redirect, View, Visit, address, read_query
+from ...domain.ids import as_uuid
+from ...domain.models import Page
+from ...domain.problems import Invalid, NotFound, quoted
+from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
+from ...domain.text import diagnosis
+from .timeline import timeline
+from .visit import COUNT_TO, Redirect, View, Visit, address, read_query
 
 _FILTERS = ("namePrefix", "status", "lastRunStatus", "type", "label")
 

@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from tickwheel.domain.checks import METHODS
-from tickwheel.domain.decoding import decode
-from tickwheel.domain.models import WEBHOOK
-from tickwheel.domain.problems import Invalid, Problem, quoted
-from tickwheel.domain.requests import JobRequest, PreviewRequest
-from tickwheel.domain.schedule import normalise
-from tickwheel.domain.zones import zone_names
-from tickwheel.gateway.access import writer
-from tickwheel.gateway.dashboard.visit import Fields, Redirect, View, Visit, address
+from ...domain.jobs.checks import METHODS
+from ...domain.models import WEBHOOK
+from ...domain.problems import Invalid, Problem, quoted
+from ...domain.reading.decoding import decode
+from ...domain.requests import JobRequest, PreviewRequest
+from ...domain.schedule import normalise
+from ...domain.timing.zones import zone_names
+from ..service.access import writer
+from .visit import Fields, Redirect, View, Visit, address
 
 # The fields that each choice under "When" uses. The first must be filled in.
 _SCHEDULES = {

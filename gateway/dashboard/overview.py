@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
-from tickwheel.domain import diagnosis
-from tickwheel.domain.durations import parse_duration
-from tickwheel.domain.models import Stats, WorkerInfo
-from tickwheel.domain.phrases import span
-from tickwheel.domain.requests import DeadLetterQuery, RunQuery, StatsQuery
-from tickwheel.gateway.dashboard.charts import Chart, chart
-from tickwheel.gateway.dashboard.formats import number
-from tickwheel.gateway.dashboard.visit import COUNT_TO, View, Visit
+from ...domain.models import Stats, WorkerInfo
+from ...domain.requests import DeadLetterQuery, RunQuery, StatsQuery
+from ...domain.text import diagnosis
+from ...domain.text.phrases import span
+from ...domain.timing.durations import parse_duration
+from .charts import Chart, chart
+from .formats import number
+from .visit import COUNT_TO, View, Visit
 
 # Each with the seconds between refreshes: a long window costs more, and changes less.
 WINDOWS = {"10m": 3, "1h": 3, "6h": 15, "1d": 30}

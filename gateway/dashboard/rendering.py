@@ -9,12 +9,12 @@ from typing import NamedTuple, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tickwheel.domain import phrases
-from tickwheel.domain.models import CatchUp, JobStatus, Overlap, RunStatus
-from tickwheel.domain.times import format_time
-from tickwheel.domain.words import in_words
-from tickwheel.gateway.dashboard import formats
-from tickwheel.gateway.dashboard.visit import COUNT_TO, address
+from ...domain.models import CatchUp, JobStatus, Overlap, RunStatus
+from ...domain.text import phrases
+from ...domain.text.schedule_words import in_words
+from ...domain.timing.times import format_time
+from . import formats
+from .visit import COUNT_TO, address
 
 _PACKAGE = "tickwheel.gateway.dashboard"
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}

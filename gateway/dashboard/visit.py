@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl, urlencode
 
 from msgspec import Struct
 
-from tickwheel.domain.callers import Call
-from tickwheel.domain.decoding import decode_query
-from tickwheel.domain.problems import Unreadable
-from tickwheel.gateway.service import Service
+from ...domain.callers import Call
+from ...domain.problems import Unreadable
+from ...domain.reading.decoding import decode_query
+from ..service.service import Service
 
 S = TypeVar("S", bound=Struct)
 

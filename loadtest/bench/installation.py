@@ -17,8 +17,8 @@ from loadtest.bench.site import Site
 from loadtest.children import Child, RunFailed
 from tickwheel.cli.embedded import NatsServer
 from tickwheel.config.settings import Settings
+from tickwheel.store.access.tenants import create_key
 from tickwheel.store.database import Database
-from tickwheel.store.tenants import create_key
 
 TENANT = "bench"
 PROGRAMS = "loadtest.bench.programs"

@@ -20,7 +20,7 @@ from tickwheel.cli.embedded import free_port
 from tickwheel.cli.embedded.ports import LOOPBACK
 from tickwheel.cli.embedded.server import Server
 from tickwheel.config.settings import Settings
-from tickwheel.store import tenants
+from tickwheel.store.access import tenants
 from tickwheel.store.database import Database
 from tickwheel.store.migrate import migrate
 

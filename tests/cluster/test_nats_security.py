@@ -11,8 +11,8 @@ import pytest
 
 from tests.support.installation import Running, eventually
 from tickwheel import Worker
+from tickwheel.bus.connection import Bus
 from tickwheel.cli.embedded import NatsServer
-from tickwheel.store.bus import Bus
 
 
 def certificate(folder, name):

@@ -11,7 +11,7 @@ from tests.support.aging import add_history, days_ago, is_dropped
 from tests.support.installation import Installation, eventually
 from tests.support.processes import Command
 from tickwheel.cli.embedded import free_port
-from tickwheel.store.vacuum import vacuum_fires
+from tickwheel.store.upkeep.vacuum import vacuum_fires
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ def otlp(monkeypatch):
 
 def test_without_an_exporter_opentelemetry_is_not_even_imported():
     program = (
-        "import sys; from tickwheel.config.telemetry import *; import tickwheel.actors.traced\n"
+        "import sys; from tickwheel.config.telemetry import *\n"
+        "import tickwheel.actors.executor.tracing\n"
         "with tracing('x'), request_span('y', None): print('opentelemetry' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], env={}) == b"False\n"

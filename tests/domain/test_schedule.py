@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tickwheel.domain.calendars import preview
 from tickwheel.domain.problems import Invalid
 from tickwheel.domain.schedule import Schedule, normalise
-from tickwheel.domain.times import EARLIEST, LATEST
+from tickwheel.domain.timing.calendars import preview
+from tickwheel.domain.timing.times import EARLIEST, LATEST
 
 BERLIN = "Europe/Berlin"
 

@@ -8,7 +8,7 @@ import pytest
 from tests.support.installation import eventually
 from tests.support.requests import LATER, problem
 from tickwheel.cli.embedded import NatsServer
-from tickwheel.store import tenants
+from tickwheel.store.access import tenants
 
 
 @pytest.fixture(scope="module")

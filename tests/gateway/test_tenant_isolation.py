@@ -5,7 +5,7 @@ import pytest
 from tests.support.installation import FAILURE
 from tests.support.requests import LATER, problem
 from tickwheel.domain.requests import Nothing
-from tickwheel.gateway.nats_requests import ENDPOINTS
+from tickwheel.gateway.nats.requests import ENDPOINTS
 from tickwheel.gateway.routes import ROUTES
 
 NAME = "shared-name"

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from tickwheel.store import partitions
+from tickwheel.store.upkeep import partitions
 
 
 def days_ago(days):

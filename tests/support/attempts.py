@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec import Raw
 
-from tickwheel.domain.attempt import Attempt
+from tickwheel.domain.firing.attempt import Attempt
 from tickwheel.domain.wire import Fire
 
 JOB_ID = "01900000-0000-7000-8000-000000000001"

@@ -14,13 +14,13 @@ import msgspec
 import nats
 from aiohttp import web
 
-from tickwheel.actors.executor import Executor
+from tickwheel.actors.executor.executor import Executor
+from tickwheel.actors.node import Node
 from tickwheel.actors.supervisor import supervise
-from tickwheel.cli.node import Node
+from tickwheel.bus.connection import Bus
 from tickwheel.config.settings import load_settings
 from tickwheel.domain.wire import Outcome
-from tickwheel.store import tenants
-from tickwheel.store.bus import Bus
+from tickwheel.store.access import tenants
 from tickwheel.store.database import Database
 from tickwheel.store.migrate import migrate
 

@@ -12,6 +12,9 @@ from pathlib import Path
 from tickwheel.cli.embedded import NatsServer, PostgresServer
 
 CHECKOUT = Path(__file__).parents[2]
+SOURCE_FOLDERS = sorted(
+    {init.parent.name for init in CHECKOUT.glob("*/__init__.py")} - {"loadtest"}
+)
 TICKWHEEL = Path(sys.executable).with_name("tickwheel")
 
 

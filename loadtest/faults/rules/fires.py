@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from loadtest.faults.evidence import Order
 from loadtest.faults.rules.case import Case, change_of, finished, is_lost, named, pid_of, started
+from tickwheel.domain.firing.retries import MAX_LOSSES
 from tickwheel.domain.models import Run
-from tickwheel.domain.retries import MAX_LOSSES
 
 # A request that was on its way when a fault ended can still start an attempt this much later.
 IN_FLIGHT = 10.0

@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 from playwright.async_api import expect
 
 from tickwheel.domain.wire import Outcome
-from tickwheel.store import sign_ins, tenants
+from tickwheel.store.access import sign_ins, tenants
 
 MARKUP = """"'></pre></textarea><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}`"""
 DIGITS = 9007199254740993123

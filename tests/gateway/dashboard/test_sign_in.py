@@ -1,4 +1,4 @@
-from tickwheel.store import sign_ins, tenants
+from tickwheel.store.access import sign_ins, tenants
 
 LATER = {"type": "report", "schedule": {"delay": "1h"}}
 

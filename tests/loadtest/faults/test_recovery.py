@@ -13,14 +13,14 @@ from loadtest.faults.link import Link
 from loadtest.faults.member import Member
 from loadtest.faults.receivers import LOG_VARIABLE, TASK, read_receipts
 from tests.support.installation import SUCCESS, Installation, Running, eventually
-from tickwheel.actors.ledger_client import LedgerClient
+from tickwheel.actors.executor.ledger_client import LedgerClient
 from tickwheel.actors.membership import Membership
+from tickwheel.actors.scheduler import ledger
+from tickwheel.bus.connection import Bus
 from tickwheel.cli.embedded import NatsServer, PostgresServer
+from tickwheel.domain.firing.retries import MAX_LOSSES, SUSPECT_LOSSES
 from tickwheel.domain.problems import Unavailable
-from tickwheel.domain.retries import MAX_LOSSES, SUSPECT_LOSSES
 from tickwheel.domain.wire import Finish
-from tickwheel.store import starts
-from tickwheel.store.bus import Bus
 
 LEASE = 4
 
@@ -245,7 +245,7 @@ async def test_a_drain_waits_out_an_outage_to_report_its_results(tw):
 
 
 async def test_a_drain_waits_for_a_start_that_is_slow_to_be_granted(tw, monkeypatch):
-    asked, grant, start = asyncio.Event(), asyncio.Event(), starts.start
+    asked, grant, start = asyncio.Event(), asyncio.Event(), ledger.start
 
     async def slow_start(*arguments):
         asked.set()
@@ -255,7 +255,7 @@ async def test_a_drain_waits_for_a_start_that_is_slow_to_be_granted(tw, monkeypa
     async def task(_):
         return SUCCESS
 
-    monkeypatch.setattr(starts, "start", slow_start)
+    monkeypatch.setattr(ledger, "start", slow_start)
     executor = await tw.executor({"task": task}, lease=30, drain_timeout=60)
     job = await tw.create(type="task")
     await asked.wait()

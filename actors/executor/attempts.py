@@ -1,0 +1,134 @@
+"""Runs an executor's granted attempts, and keeps their leases.
+
+An attempt is stopped only by its timeout, by the ledger's word, or at the end of a drain. It keeps
+its slot until its handler has really returned, and its lease until the ledger has its outcome.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ...domain.firing.attempt import Attempt
+from ...domain.timing.durations import format_duration
+from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded
+from .ledger_client import LedgerClient
+from .reporter import BATCH, Reporter
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[Attempt], Awaitable[Outcome]]
+
+_ABORTED = Outcome("CANCELLED", error="the job was cancelled", error_code="aborted", retry=False)
+_CUT_OFF = Outcome("TIMED_OUT", error="the lease ran out", error_code="executor_lost", lost=True)
+_INTERRUPTED = Outcome(
+    "TIMED_OUT", error="its executor shut down first", error_code="interrupted", lost=True
+)
+
+
+@dataclass(slots=True, eq=False)
+class _Run:
+    fire: Fire
+    task: asyncio.Task[None]
+    renewed: float
+    timer: asyncio.TimerHandle | None = None
+    stopped: Outcome | None = None
+
+
+class Runner:
+    def __init__(
+        self,
+        handlers: Mapping[str, Handler],
+        ledger: LedgerClient,
+        reporter: Reporter,
+        lease: float,
+        on_free_slot: Callable[[], None],
+    ) -> None:
+        self.runs: dict[int, _Run] = {}  # by fence
+        self._handlers = handlers
+        self._ledger = ledger
+        self._reporter = reporter
+        self._lease = lease
+        self._on_free_slot = on_free_slot
+
+    async def launch(self, attempts: list[Attempt], asked: float) -> None:
+        """Their leases began no sooner than `asked`, by the monotonic clock."""
+        loop, now = asyncio.get_running_loop(), time.monotonic()
+        for attempt in attempts:
+            fire = attempt.fire
+            self.runs[fire.fence] = _Run(fire, loop.create_task(self._run(attempt)), asked)
+        # Attempts that end without ever waiting are spared the cost of a timer.
+        await asyncio.sleep(0)
+        spent = time.monotonic() - now
+        for attempt in attempts:
+            if run := self.runs.get(attempt.fire.fence):
+                run.timer = loop.call_later(run.fire.timeout - spent, self._time_out, run)
+
+    async def keep_leases(self) -> None:
+        unreported: dict[int, Report] = {}
+        while True:
+            await asyncio.sleep(self._lease / 14)
+            now = time.monotonic()
+            aging = [
+                (run.fire.job_id, run.fire.scheduled_for, fence)
+                for fence, run in self.runs.items()
+                if now - run.renewed > self._lease / 6
+            ]
+            before, unreported = unreported, self._reporter.unanswered()
+            aging += [unreported[fence][:3] for fence in unreported.keys() & before.keys()]
+            for start in range(0, len(aging), BATCH):
+                await self._renew(aging[start : start + BATCH])
+
+    async def interrupt(self) -> None:
+        """Stops every attempt, and gives up on those that take more than a second over it."""
+        for run in self.runs.values():
+            _stop(run, _INTERRUPTED)
+        if self.runs:
+            await asyncio.wait([run.task for run in self.runs.values()], timeout=1)
+        for fence in list(self.runs):
+            self._end(fence, _INTERRUPTED)
+
+    async def _run(self, attempt: Attempt) -> None:
+        try:
+            outcome = await self._handlers[attempt.task](attempt)
+        except asyncio.CancelledError:
+            outcome = _INTERRUPTED
+        except Exception as error:
+            log.exception("the handler of %s failed", attempt.task)
+            outcome = Outcome("FAILED", error=repr(error), error_code="internal_error")
+        self._end(attempt.fire.fence, outcome)
+
+    def _end(self, fence: int, outcome: Outcome) -> None:
+        if run := self.runs.pop(fence, None):
+            if run.timer:
+                run.timer.cancel()
+            fire = run.fire
+            outcome = run.stopped or bounded(outcome)
+            self._reporter.finish((fire.job_id, fire.scheduled_for, fence, outcome))
+            self._on_free_slot()
+
+    def _time_out(self, run: _Run) -> None:
+        error = (
+            f"not done within its timeout of {format_duration(timedelta(seconds=run.fire.timeout))}"
+        )
+        _stop(run, Outcome("TIMED_OUT", error=error, error_code="timeout"))
+
+    async def _renew(self, claims: list[Claim]) -> None:
+        asked = time.monotonic()
+        verdicts = await self._ledger.insist("renew", Renew(claims))
+        again = set(verdicts.again)
+        for _, _, fence in claims:
+            if fence not in again and (run := self.runs.get(fence)):
+                run.renewed = asked
+        for fences, outcome in ((verdicts.stop, _ABORTED), (verdicts.refused, _CUT_OFF)):
+            for fence in fences:
+                if fence in self.runs:
+                    _stop(self.runs[fence], outcome)
+
+
+def _stop(run: _Run, outcome: Outcome) -> None:
+    if run.stopped is None:
+        run.stopped = outcome
+        run.task.cancel()

@@ -1,0 +1,233 @@
+"""The executor: pulls fires, has the ledger start them, acks, and runs them.
+
+The same actor delivers webhooks in nodes and runs Python tasks in workers. It pulls only while it
+has room, and hands back what it turns out to have no room for. Once a fire has its verdict, the
+lease in Postgres owns its recovery, so NATS never redelivers a long task.
+"""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from ...bus.connection import Bus
+from ...domain.firing.attempt import Attempt
+from ...domain.firing.retries import SUSPECT_LOSSES
+from ...domain.problems import Unavailable
+from ...domain.wire import Claim, Fire, Hello, Start
+from ..supervisor import pause
+from .attempts import Handler, Runner
+from .intake import Delivery, Intake
+from .ledger_client import PATIENCE, LedgerClient
+from .reporter import BATCH, BUSY_PAUSE, Reporter
+
+__all__ = ["Executor", "Handler"]
+
+log = logging.getLogger(__name__)
+
+HELLO_INTERVAL = 1.25
+# A fire that has waited this long for a slot goes back, since another executor may be idle.
+LONGEST_WAIT = 0.2
+SUSPECT_DELAY = 1.0
+FLUSH_TIMEOUT = 4.0
+
+
+class Executor:
+    def __init__(
+        self,
+        bus: Bus,
+        handlers: Mapping[str, Handler],
+        *,
+        worker_id: str,
+        concurrency: int,
+        lease: float,
+        drain_timeout: float,
+        isolate: bool,
+    ) -> None:
+        """With `isolate`, fires that keep losing their executor run one at a time."""
+        self.ready = asyncio.Event()
+        self._bus = bus
+        self._handlers = handlers
+        self._hello = Hello(worker_id, list(handlers), concurrency)
+        self._concurrency = concurrency
+        self._lease = lease
+        self._drain_timeout = drain_timeout
+        self._isolate = isolate
+        self._ledger = LedgerClient(bus, worker_id)
+        self._may_pull = asyncio.Event()
+        self._may_start = asyncio.Event()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        self._token = secrets.randbits(53)
+        # Each fence from its arrival until the ledger has had the last word. The token is the same
+        # for all deliveries, so this set is what keeps a duplicate from running.
+        self._known: set[int] = set()
+        self._waiting: deque[Delivery] = deque()
+        self._unstarted = 0
+        self._suspect: int | None = None
+        self._reporter = Reporter(self._ledger, self._token, self._known)
+        self._runner = Runner(self._handlers, self._ledger, self._reporter, self._lease, self._wake)
+        self._intake = Intake(self._bus, self._handlers, self._receive)
+        try:
+            async with self._intake, asyncio.TaskGroup() as group:
+                inviting = [
+                    group.create_task(loop) for loop in (self._greet(self._hello), self._pull())
+                ]
+                working = [
+                    group.create_task(loop())
+                    for loop in (self._start, self._reporter.run, self._runner.keep_leases)
+                ]
+                await stop.wait()
+                for task in inviting:
+                    task.cancel()
+                deadline = time.monotonic() + self._drain_timeout
+                goodbye = Hello(self._hello.worker_id, [], self._concurrency)
+                with suppress(Unavailable):
+                    await self._ledger.hello(goodbye)
+                # The answers name the live nodes, all of which may be replaced during the drain.
+                working.append(group.create_task(self._greet(goodbye)))
+                await self._drain(deadline)
+                for task in working:
+                    task.cancel()
+        finally:
+            await self._runner.interrupt()
+
+    async def _drain(self, deadline: float) -> None:
+        await _until(lambda: not self._intake.is_pulling(), FLUSH_TIMEOUT)
+        await _until(lambda: not self._unstarted, LONGEST_WAIT * 5)
+        self._concurrency, concurrency = 0, self._concurrency
+        try:
+            # A start that the ledger has yet to answer becomes a run, so it is waited for too.
+            await _until(
+                lambda: not (self._unstarted or self._runner.runs), deadline - time.monotonic()
+            )
+            await self._runner.interrupt()
+            # A result that is not reported means a repeat, so an outage gets the time that is left.
+            await _until(lambda: not self._known, max(FLUSH_TIMEOUT, deadline - time.monotonic()))
+        finally:
+            self._concurrency = concurrency
+        if self._known:
+            log.warning("stopped with %d fires unreported: they will run again", len(self._known))
+
+    async def _greet(self, hello: Hello) -> None:
+        silent_since = None
+        while True:
+            try:
+                await self._ledger.hello(hello)
+            except Unavailable:
+                silent_since = silent_since or time.monotonic()
+                if time.monotonic() - silent_since > 5 and self._bus.is_up:
+                    log.warning("no node answers in the namespace `%s`", self._bus.namespace)
+                    silent_since += 60
+                await asyncio.sleep(0.1)
+                continue
+            silent_since = None
+            self.ready.set()
+            await asyncio.sleep(HELLO_INTERVAL)
+
+    def _wake(self) -> None:
+        self._may_pull.set()
+        if self._waiting:
+            self._may_start.set()
+
+    async def _pull(self) -> None:
+        await self.ready.wait()
+        while True:
+            self._may_pull.clear()
+            room = self._concurrency - len(self._runner.runs) - self._unstarted
+            if room > 0:
+                await pause(await self._intake.pull(room), self._may_pull)
+            else:
+                await self._may_pull.wait()
+
+    def _receive(self, delivery: Delivery | None) -> None:
+        if delivery is not None:
+            known = self._known
+            delivery.fires = [fire for fire in delivery.fires if fire.fence not in known]
+            known.update([fire.fence for fire in delivery.fires])
+            self._unstarted += len(delivery.fires)
+            self._waiting.append(delivery)
+        self._wake()
+
+    async def _start(self) -> None:
+        while True:
+            self._may_start.clear()
+            room = self._concurrency - len(self._runner.runs)
+            if not self._waiting:
+                await self._may_start.wait()
+            elif room > 0:
+                await self._start_some(min(room, BATCH))
+            elif (patience := self._waiting[0].arrived + LONGEST_WAIT - time.monotonic()) > 0:
+                await pause(patience, self._may_start)
+            else:
+                delivery = self._waiting.popleft()
+                for fire in delivery.fires:
+                    self._reporter.release(_claim(fire))
+                self._unstarted -= len(delivery.fires)
+                await self._intake.ack(delivery)
+
+    async def _start_some(self, room: int) -> None:
+        parts: list[tuple[Delivery, list[Fire]]] = []
+        taken = 0
+        while self._waiting and taken < room:
+            delivery = self._waiting.popleft()
+            fires, delivery.fires = delivery.fires[: room - taken], delivery.fires[room - taken :]
+            taken += len(fires)
+            parts.append((delivery, [f for f in fires if not f.losses or self._admits(f)]))
+
+        attempts: list[Attempt] = []
+        asked = time.monotonic()
+        again: set[int] = set()
+        if claims := [_claim(fire) for _, fires in parts for fire in fires]:
+            worker_id = self._hello.worker_id
+            request = Start(worker_id, self._token, self._lease, claims)
+            # An old grant may have run out, if this process was frozen meanwhile.
+            fresh_for = max(self._lease / 2, PATIENCE)
+            verdicts = await self._ledger.insist("start", request, fresh_for)
+            again, stopped = set(verdicts.again), set(verdicts.stop)
+            denied = again.union(stopped, verdicts.refused)
+            self._known.difference_update(verdicts.refused)
+            for delivery, fires in parts:
+                for fire in fires:
+                    if fire.fence not in denied:
+                        attempts.append(Attempt(delivery.task, fire, worker_id, verdicts.now))
+                    elif fire.fence in again:
+                        delivery.fires.append(fire)
+                    elif fire.fence in stopped:
+                        self._reporter.release(_claim(fire))
+
+        for delivery, _ in reversed(parts):
+            if not delivery.fires:
+                await self._intake.ack(delivery)
+            elif again:
+                self._waiting.append(delivery)
+            else:
+                self._waiting.appendleft(delivery)
+        self._unstarted -= taken - len(again)
+        await self._runner.launch(attempts, asked)
+        self._may_pull.set()
+        if again and not attempts:
+            await asyncio.sleep(BUSY_PAUSE)
+
+    def _admits(self, fire: Fire) -> bool:
+        """Hands a suspect back while another is here."""
+        if not self._isolate or fire.losses < SUSPECT_LOSSES:
+            return True
+        if self._suspect != fire.fence and self._suspect in self._known:
+            self._reporter.release(_claim(fire), SUSPECT_DELAY)
+            return False
+        self._suspect = fire.fence
+        return True
+
+
+def _claim(fire: Fire) -> Claim:
+    return fire.job_id, fire.scheduled_for, fire.fence
+
+
+async def _until(done: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not done() and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)

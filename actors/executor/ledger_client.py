@@ -1,0 +1,93 @@
+"""An executor's line to the ledger.
+
+It keeps to one node's ledger. When that is silent it asks the next as well, and takes whichever
+answer comes first: a frozen node costs little time, and a slow one's work is not thrown away.
+The queue group serves only to find the nodes, since a frozen one stays in it for minutes.
+"""
+
+import asyncio
+import itertools
+import math
+import time
+import zlib
+from collections.abc import Iterable
+
+from msgspec import Struct, json
+
+from ...bus.connection import Bus
+from ...bus.subjects import ANY_LEDGER
+from ...domain.problems import Unavailable
+from ...domain.wire import Hello, Verdicts, Welcome
+
+# Seconds of silence before another node is asked, and before an answer is no longer awaited.
+PATIENCE = 1.5
+TIMEOUT = 10.0
+RETRY_PAUSE = 0.025
+LONGEST_PAUSE = 0.4
+SHUN_FOR = 6.0
+
+
+class LedgerClient:
+    def __init__(self, bus: Bus, worker_id: str) -> None:
+        self._bus = bus
+        self._worker_id = worker_id
+        self._ledgers: list[str] = []
+        self._shunned: dict[str, float] = {}  # until when
+
+    async def hello(self, hello: Hello) -> None:
+        answer = await self._first_answer("hello", hello, range(len(self._ledgers) + 2))
+        welcome = json.decode(answer, type=Welcome)
+        # Each executor has its own order of preference, which spreads them over the nodes.
+        self._ledgers = sorted(
+            welcome.ledgers, key=lambda node: zlib.crc32(f"{self._worker_id}{node}".encode())
+        )
+
+    async def insist(
+        self, operation: str, request: Struct, fresh_for: float = math.inf
+    ) -> Verdicts:
+        """Asks until there is an answer, to a question at most `fresh_for` seconds old."""
+        answer = await self._first_answer(operation, request, itertools.count(), fresh_for)
+        return json.decode(answer, type=Verdicts)
+
+    async def _first_answer(
+        self, operation: str, request: Struct, tries: Iterable[int], fresh_for: float = math.inf
+    ) -> bytes:
+        body, wait = json.encode(request), RETRY_PAUSE
+        asking: dict[asyncio.Task[bytes | None], tuple[str, float]] = {}
+        try:
+            for _ in tries:
+                node, now = self._choose(operation), time.monotonic()
+                latest = asyncio.create_task(self._ask(node, operation, body))
+                asking[latest], deadline = (node, now), now + PATIENCE
+                while latest in asking and (left := deadline - time.monotonic()) > 0:
+                    done, _pending = await asyncio.wait(
+                        asking, timeout=left, return_when=asyncio.FIRST_COMPLETED
+                    )
+                    for task in done:
+                        asked_of, asked = asking.pop(task)
+                        if (answer := task.result()) and time.monotonic() - asked <= fresh_for:
+                            self._shunned.pop(asked_of, None)
+                            return answer
+                self._shunned[node] = time.monotonic() + SHUN_FOR
+                if latest not in asking:
+                    await asyncio.sleep(wait)
+                    wait = min(wait * 2, LONGEST_PAUSE)
+        finally:
+            for task in asking:
+                task.cancel()
+        raise Unavailable("no ledger answers")
+
+    def _choose(self, operation: str) -> str:
+        """The most preferred node that has not failed lately, else the one that failed first."""
+        now = time.monotonic()
+        self._shunned = {node: until for node, until in self._shunned.items() if until > now}
+        searching = operation == "hello" or not self._ledgers
+        nodes = [*self._ledgers, ANY_LEDGER] if searching else self._ledgers
+        return min(nodes, key=lambda node: self._shunned.get(node, 0))
+
+    async def _ask(self, node: str, operation: str, body: bytes) -> bytes | None:
+        subject = self._bus.subjects.ledger(node, operation)
+        try:
+            return await self._bus.request(subject, body, TIMEOUT)
+        except Unavailable:
+            return None

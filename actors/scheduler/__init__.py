@@ -1,0 +1,1 @@
+"""The actors of the scheduler role, one in each module."""

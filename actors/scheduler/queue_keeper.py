@@ -1,0 +1,61 @@
+"""Makes the stream and its consumers, and makes them again whenever NATS has lost or broken them.
+
+A cluster whose servers crashed or lost their disks can keep a stream that never elects a leader
+again. Nothing in it is precious, so it is replaced.
+"""
+
+import asyncio
+import logging
+import time
+
+from ...bus.connection import Bus
+from ...bus.queues import Queues
+from ...domain.problems import Unavailable
+from ..membership import Membership
+from ..supervisor import pause
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 1.5
+# Seconds for which the queues may fail while the rest of JetStream works: more than an election.
+PATIENCE = 20.0
+
+
+class QueueKeeper:
+    def __init__(self, bus: Bus, membership: Membership, queues: Queues) -> None:
+        self._bus = bus
+        self._membership = membership
+        self._queues = queues
+        self._broken_since: float | None = None
+
+    async def run(self, stop: asyncio.Event) -> None:
+        complaint = ""
+        while not stop.is_set():
+            try:
+                await self._keep()
+            except Unavailable as outage:
+                if outage.detail != complaint and self._bus.is_up:
+                    log.warning("%s", outage.detail)
+                complaint = outage.detail
+            else:
+                self._queues.recoveries += bool(complaint)
+                complaint = ""
+            await pause(INTERVAL / 3 if complaint else INTERVAL, stop)
+
+    async def _keep(self) -> None:
+        queues, tasks = self._queues, self._membership.roster.executors
+        broken_since, self._broken_since = self._broken_since, None
+        await self._bus.connected()
+        await queues.ensure(tasks)
+        if not (doubted := queues.doubted & tasks.keys()):
+            return
+        try:
+            await queues.examine(doubted)
+        except Unavailable:
+            if broken_since is None or time.monotonic() < broken_since + PATIENCE:
+                self._broken_since = broken_since or time.monotonic()
+            else:
+                log.warning("the stream has not worked for %.0f s: replacing it", PATIENCE)
+                await queues.discard()
+            raise
+        queues.doubted -= doubted

@@ -1,0 +1,68 @@
+"""Recovers the fires of this node's buckets from whatever went wrong with them.
+
+Claims that did not start are published again or put back, attempts whose lease ran out are ended
+as lost, and fires past their deadline or given up by `catchUp` are skipped.
+
+Lost attempts are ended in every bucket: their owner may have just started or come back, and may
+then end none for a whole lease period.
+"""
+
+import asyncio
+import logging
+
+from ...bus.queues import Queues
+from ...domain.ids import BUCKETS
+from ...store.database import Database
+from ...store.fires.claim import describe, find_trouble, hurry_claims, revisit_claims
+from ...store.fires.finish import end_lost, skip_expired
+from ..membership import Membership
+from ..supervisor import pause
+
+log = logging.getLogger(__name__)
+
+INTERVAL = 0.5
+BATCH = 500
+
+_EVERY_BUCKET = range(BUCKETS)
+
+
+class Reaper:
+    def __init__(self, db: Database, membership: Membership, queues: Queues) -> None:
+        self.republished = 0
+        self._db = db
+        self._membership = membership
+        self._queues = queues
+        self._recoveries = 0
+
+    async def run(self, stop: asyncio.Event) -> None:
+        while not stop.is_set():
+            buckets = self._membership.buckets
+            if not buckets or await self._reap(buckets) < BATCH:
+                await pause(INTERVAL, stop)
+
+    async def _reap(self, buckets: range) -> int:
+        """Gives the size of the largest batch."""
+        live_tasks = self._membership.roster.executors
+        async with self._db.session() as session:
+            if self._recoveries != (recoveries := self._queues.recoveries):
+                await hurry_claims(session, buckets)
+                self._recoveries = recoveries
+            trouble = await find_trouble(session, _EVERY_BUCKET, live_tasks)
+        again, lost, skipped = [], 0, 0
+        if trouble["claims"]:
+            async with self._db.transaction() as session:
+                again = await revisit_claims(session, buckets, live_tasks, BATCH)
+            async for part in describe(self._db, again):
+                for task, fires in part.items():
+                    self._queues.doubted.add(task)
+                    await self._queues.publish(task, fires, pack=1)
+            self.republished += len(again)
+        if trouble["leases"]:
+            async with self._db.transaction() as session:
+                lost = await end_lost(session, _EVERY_BUCKET, self._membership.healthy_for, BATCH)
+            if lost:
+                log.warning("%d attempts were lost with their executor", lost)
+        if trouble["expiries"]:
+            async with self._db.transaction() as session:
+                skipped = await skip_expired(session, buckets, BATCH)
+        return max(len(again), lost, skipped)

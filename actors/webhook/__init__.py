@@ -1,0 +1,1 @@
+"""What a node's executor runs in the webhooks role."""

@@ -1,0 +1,118 @@
+"""`tickwheel apply`: makes the server match a schedules file."""
+
+import os
+from collections import Counter
+from datetime import UTC, datetime
+
+import click
+
+from ...client.blocking_client import Client
+from ...domain.problems import Invalid
+from ..connection import Exit, Failure, connect
+from ..output import json_option, printable, show_json
+from ..progress import progress
+from ..schedules.applying import carry_out
+from ..schedules.diff import Change
+from ..schedules.plan import Plan
+from ..schedules.reading import SET_LABEL, SchedulesFile, read_schedules
+from ..schedules.source import Source
+from ..schedules.stored import is_finished, jobs_by_name
+
+_MOST_FIELDS = 20
+_LONGEST_VALUE = 100
+# For each action: its sign, its colour, and its word once it is done.
+_ACTIONS = {
+    "create": ("+", "green", "created"),
+    "update": ("~", "yellow", "updated"),
+    "cancel": ("-", "red", "cancelled"),
+}
+
+
+@click.command()
+@click.argument("file", type=click.Path(allow_dash=True))
+@click.option("--prune", is_flag=True, help="Cancel the jobs of the file's set that it lacks.")
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--take-over", is_flag=True, help="Move jobs of these names here from other sets.")
+@json_option
+def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool) -> None:
+    """Create and update the jobs, limits and alerts of a schedules file.
+
+    Give - to read standard input. Nothing is applied from a file that has a mistake.
+    """
+    client = connect()
+    try:
+        schedules = read_schedules(Source.read(file), os.environ)
+        plan = _plan(client, schedules, prune=prune, take_over=take_over)
+    except Invalid as problem:
+        raise Failure(f"{problem.detail}\nNothing was applied.", Exit.INVALID) from None
+
+    if not dry_run:
+        total = len(plan.limits) + len(plan.alerts) + len(plan.jobs) + len(plan.cancels)
+        with progress("Applying", total) as advance:
+            carry_out(client, plan, advance)
+    elif unknown := sum(step.change is None for step in plan.jobs):
+        plan.warnings.append(
+            f"header values cannot be read back, so those of {unknown:,} unchanged"
+            f" job{'s' * (unknown > 1)} were not compared"
+        )
+
+    changes = plan.changes()
+    entries = len(schedules.jobs) + len(schedules.limits) + len(schedules.alerts)
+    unchanged = entries - (len(changes) - len(plan.cancels))
+    if as_json:
+        report = {"set": schedules.set_name, "dryRun": dry_run, "changes": changes}
+        show_json(report | {"unchanged": unchanged, "warnings": plan.warnings})
+        return
+    for change in changes:
+        _show(change)
+    for warning in plan.warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
+    click.echo(_summary(changes, unchanged, dry_run=dry_run))
+
+
+def _plan(client: Client, file: SchedulesFile, *, prune: bool, take_over: bool) -> Plan:
+    if prune and not file.jobs:
+        raise Invalid(
+            f"{file.source.name} has no jobs, so --prune would cancel a whole set:"
+            f" if you mean that, cancel the jobs by their label `{SET_LABEL}`"
+        )
+    if prune and not file.set_name:
+        raise Invalid(f"{file.source.name} needs a `set` to say which jobs --prune may cancel")
+    names = {job.name for job in file.jobs}
+    with progress("Comparing", len(names)) as advance:
+        jobs = jobs_by_name(client, names, advance)
+        now = datetime.now(UTC)
+        plan = Plan(
+            file, jobs, list(client.limits()), list(client.alerts()), now, take_over=take_over
+        )
+        if prune and file.set_name:
+            in_set = client.jobs(labels={SET_LABEL: file.set_name})
+            plan.cancels += [j for j in in_set if j.name not in names and not is_finished(j)]
+    return plan
+
+
+def _show(change: Change) -> None:
+    sign, colour, _ = _ACTIONS[change.action]
+    click.secho(f"{sign} {change.kind} {change.name}", fg=colour)
+    for field in change.fields[:_MOST_FIELDS]:
+        values = [field.new] if change.action == "create" else [field.old, field.new]
+        click.echo(f"    {_short(field.field)}: {' -> '.join(map(_short, values))}")
+    if (more := len(change.fields) - _MOST_FIELDS) > 0:
+        click.echo(f"    and {more:,} more")
+
+
+def _short(text: str | None) -> str:
+    if text is None:
+        return "(none)"
+    return printable(text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "...")
+
+
+def _summary(changes: list[Change], unchanged: int, *, dry_run: bool) -> str:
+    if not changes:
+        return f"No changes: {unchanged:,} unchanged."
+    counts = Counter(change.action for change in changes)
+    parts = [
+        f"{count:,} to {action}" if dry_run else f"{count:,} {_ACTIONS[action][2]}"
+        for action, count in counts.items()
+    ]
+    return f"{'Dry run: ' * dry_run}{', '.join(parts)}, {unchanged:,} unchanged."

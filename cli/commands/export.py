@@ -1,0 +1,69 @@
+"""`tickwheel export`: prints what the server has as a schedules file."""
+
+import click
+from msgspec import structs
+
+from ...domain.jobs.checks import check_name
+from ...domain.models import Job
+from ..connection import Exit, Failure, connect
+from ..progress import progress
+from ..schedules import stored
+from ..schedules.reading import SET_LABEL
+from ..schedules.writing import Part, write_schedules
+
+_LOOK_FOR_UNNAMED = 1000
+
+
+@click.command()
+@click.option(
+    "--set",
+    "set_name",
+    metavar="NAME",
+    help="Only this set's jobs, the limits that they name, and the alerts on its label.",
+)
+def export(set_name: str | None) -> None:
+    """Print the named, unfinished jobs, the limits and the alerts as a schedules file.
+
+    Header values come out as ********, which keeps them when the file is applied here.
+    """
+    client = connect()
+    set_name = set_name if set_name is None else check_name(set_name, "--set")
+    listed = client.jobs(labels={SET_LABEL: set_name}) if set_name else stored.named_jobs(client)
+    unfinished = []
+    with progress("Reading", None) as advance:
+        for job in listed:
+            if not stored.is_finished(job):
+                unfinished.append(job)
+            advance(1)
+    jobs = [job for _, job in sorted(stored.holders_of_names(unfinished).items())]
+    limits, alerts = list(client.limits()), list(client.alerts())
+
+    if set_name:
+        if not jobs:
+            raise Failure(f"no unfinished job is in the set `{set_name}`", Exit.NOT_FOUND)
+        named = {job.limit_name for job in jobs}
+        limits = [limit for limit in limits if limit.name in named]
+        alerts = [alert for alert in alerts if alert.labels.get(SET_LABEL) == set_name]
+    else:
+        if len(sets := {job.labels.get(SET_LABEL) for job in jobs}) == 1:
+            set_name = sets.pop()
+        if any(not job.name for job in client.jobs(status="SCHEDULED", limit=_LOOK_FOR_UNNAMED)):
+            click.echo("Warning: jobs without a name were left out", err=True)
+
+    text = write_schedules(
+        set_name,
+        limits=[_part(x.name, stored.limit_fields(stored.limit_of(x))) for x in limits],
+        alerts=[_part(x.name, stored.alert_fields(stored.alert_of(x))) for x in alerts],
+        jobs=[_job_part(job, in_set=bool(set_name)) for job in jobs],
+    )
+    click.echo((text or "jobs: []\n").encode(), nl=False)
+
+
+def _job_part(job: Job, *, in_set: bool) -> Part:
+    labels = {key: value for key, value in job.labels.items() if key != SET_LABEL or not in_set}
+    fields = stored.job_fields(structs.replace(stored.definition_of(job), labels=labels))
+    return _part(job.name, fields | {"paused": job.paused or None})
+
+
+def _part(name: str | None, fields: stored.Fields) -> Part:
+    return Part({"name": name} | stored.without_defaults(fields))

@@ -1,0 +1,87 @@
+"""`tickwheel status`: nodes, workers and backlog."""
+
+from datetime import UTC, datetime
+
+import click
+import msgspec
+
+from ...domain.models import Stats, TaskInfo
+from ...domain.text.diagnosis import Finding, of_tasks
+from ...domain.text.phrases import relative, span
+from ..connection import Exit, connect
+from ..job_report import show_findings
+from ..output import json_option, show_fields, show_json, show_table
+
+
+@click.command()
+@click.option(
+    "--window",
+    default="15m",
+    show_default=True,
+    metavar="DURATION",
+    help="How far back the figures reach, from 1m to 1d.",
+)
+@json_option
+@click.pass_context
+def status(context: click.Context, window: str, as_json: bool) -> None:
+    """Show nodes, workers, backlog and lateness.
+
+    Exits with 7 if fires cannot start: no node schedules, or a task that is due has no worker.
+    """
+    client = connect()
+    stats, tasks, now = client.stats(window), client.tasks(), datetime.now(UTC)
+    findings = of_tasks(tasks, stats.nodes, now)
+    healthy = all(finding.tone != "bad" for finding in findings)
+    if as_json:
+        problems = [f"{finding.headline}. {finding.detail}" for finding in findings]
+        report = {"url": client.url, "healthy": healthy, "problems": problems, "tasks": tasks}
+        show_json(report | msgspec.to_builtins(stats))
+    else:
+        show_findings(findings or [Finding("good", "Nothing is held up")])
+        click.echo()
+        _show_figures(client.url, stats)
+        _show_members(stats, tasks, now)
+    if not healthy:
+        context.exit(Exit.UNWELL)
+
+
+def _show_figures(url: str, stats: Stats) -> None:
+    p50, p99 = stats.lateness.p50, stats.lateness.p99
+    show_fields(
+        {
+            "URL": url,
+            "Now": f"{stats.running:,} running, {stats.backlog:,} due and not started",
+            f"Last {stats.window}": f"{stats.started:,} started ({stats.rate:g} a second), "
+            f"{stats.succeeded:,} succeeded, {stats.failed:,} failed, {stats.skipped:,} skipped",
+            "Lateness": None if p50 is None else f"p50 {span(p50)}, p99 {span(p99)}",
+        }
+    )
+
+
+def _show_members(stats: Stats, tasks: list[TaskInfo], now: datetime) -> None:
+    workers = {worker.worker_id: worker for task in tasks for worker in task.workers}
+    offered: dict[str, list[str]] = {worker_id: [] for worker_id in workers}
+    task_rows = []
+    for task in tasks:
+        oldest = task.oldest_due_at and relative(task.oldest_due_at, now)
+        task_rows.append((task.name, len(task.workers), task.running, f"{task.backlog:,}", oldest))
+        for worker in task.workers:
+            offered[worker.worker_id].append(task.name)
+    click.echo()
+    show_table(("Task", "Workers", "Running", "Backlog", "Oldest due"), task_rows)
+    click.echo()
+    show_table(
+        ("Worker", "Slots", "Started", "Tasks"),
+        [
+            (name, worker.concurrency, relative(worker.started_at, now), ", ".join(offered[name]))
+            for name, worker in sorted(workers.items())
+        ],
+    )
+    click.echo()
+    show_table(
+        ("Node", "Buckets", "Started", "Roles"),
+        [
+            (node.node_id, node.buckets, relative(node.started_at, now), ", ".join(node.roles))
+            for node in stats.nodes
+        ],
+    )

@@ -1,0 +1,128 @@
+"""`tickwheel worker`: runs the tasks of a user's module, or the commands of a schedules file."""
+
+import difflib
+import gc
+import importlib
+import logging
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+import click
+
+from ...config.logs import configure_logging
+from ...config.settings import load_settings
+from ...domain.problems import Invalid, Problem, quoted
+from ...worker.worker import Worker
+from ..worker_processes import run_processes, stop_with_parent
+
+
+@click.command()
+@click.argument("target", metavar="[MODULE:ATTR]", required=False)
+@click.option(
+    "--commands",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Run the `commands` of this schedules file as tasks, in place of a Worker.",
+)
+@click.option(
+    "--concurrency",
+    type=click.IntRange(min=1),
+    help="Runs at once in each process.  [default: the Worker's own]",
+)
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    help="Worker processes. With more than one, any that dies is replaced.",
+)
+@click.option("--child", is_flag=True, hidden=True)
+def worker(
+    target: str | None, commands: str | None, concurrency: int | None, processes: int, child: bool
+) -> None:
+    """Run the tasks of a Worker, such as `tasks:worker` for `worker` in ./tasks.py.
+
+    The first Ctrl-C or SIGTERM lets running attempts finish. A second one exits at once.
+    """
+    settings = load_settings()
+    if target is not None and commands is None:
+        found, what = _load(target), ["--", target]
+    elif commands is not None and target is None:
+        found, what = _command_worker(commands), [f"--commands={commands}"]
+    else:
+        raise click.UsageError("Give either MODULE:ATTR or --commands FILE.")
+    # After the import, so that a program's own logging set-up is left alone.
+    if not logging.getLogger().handlers:
+        configure_logging(settings)
+    if concurrency is not None:
+        found.concurrency = concurrency
+    if processes > 1:
+        found.check()
+        arguments = ["worker", "--child", f"--concurrency={found.concurrency}", *what]
+        sys.exit(run_processes([sys.executable, "-Pm", "tickwheel.cli", *arguments], processes))
+    if child:
+        stop_with_parent(found.stop)
+    # What the imports made stays for good, and most of what a run makes needs no collector.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    found.run()
+
+
+def _command_worker(path: str) -> Worker:
+    # Imported here, so that a Worker's process does not load YAML.
+    from ..schedules.commands import command_worker
+    from ..schedules.reading import read_commands
+    from ..schedules.source import Source
+
+    return command_worker(read_commands(Source.read(path)))
+
+
+def _load(target: str) -> Worker:
+    location, _, name = (part.strip() for part in target.partition(":"))
+    module = _import(location)
+    workers = {key: value for key, value in vars(module).items() if isinstance(value, Worker)}
+    if not name and len(set(workers.values())) == 1:
+        return workers.popitem()[1]
+    found: object = module
+    for attribute in name.split("."):
+        found = getattr(found, attribute, None)
+    if isinstance(found, Worker):
+        return found
+    if not workers:
+        raise Invalid(f"{module.__file__ or location} has no Worker: add `worker = Worker()` to it")
+    choices = " or ".join(f"`{location}:{key}`" for key in workers)
+    raise Invalid(f"{quoted(target)} names no Worker: use {choices}")
+
+
+def _import(location: str) -> ModuleType:
+    """Takes a module's name, or the path of its file."""
+    directory, path = Path.cwd(), Path(location.removesuffix(".py"))
+    sys.path.insert(0, str(directory))
+    name = ".".join(path.parts)
+    if path.is_absolute() or ".." in path.parts:
+        directory, name = path.parent.resolve(), path.name
+        sys.path.insert(0, str(directory))
+    if not all(name.split(".")):
+        raise Invalid(f"{quoted(location)} is no module name: give one as in `tasks:worker`")
+    try:
+        return importlib.import_module(name)
+    except Problem:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            near = difflib.get_close_matches(
+                name, [file.stem for file in directory.glob("*.py")], 1
+            )
+            mend = f"did you mean `{near[0]}`?" if near else "run this from your project's folder"
+            raise Invalid(
+                f"no module {quoted(name)} is in {directory} or installed: {mend}"
+            ) from None
+        _show_import_error(error)
+        raise Invalid(f"importing {quoted(name)} failed, as shown above") from None
+
+
+def _show_import_error(error: Exception) -> None:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack[1:] if "importlib" not in frame.filename]
+    report.print()

@@ -1,0 +1,49 @@
+"""All that `Client` and `AsyncClient` share, which is everything but waiting."""
+
+from datetime import timedelta
+from typing import TypeVar
+
+from .address import Address, find_address
+from .calls import Call, Tries
+from .history_methods import HistoryMethods
+from .job_methods import JobMethods
+from .rule_methods import RuleMethods
+
+T = TypeVar("T")
+
+CONNECT_TIMEOUT = 5.0
+
+
+class BaseClient(JobMethods, HistoryMethods, RuleMethods):
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: timedelta | float = 30,
+        retries: int = 4,
+        raw_json: bool = False,
+    ) -> None:
+        """The defaults are TICKWHEEL_URL and TICKWHEEL_API_KEY, else the running `tickwheel dev`.
+
+        They are looked up at the first call, so a client can be made as a module is imported.
+        `timeout` is for each try. With `raw_json`, payloads and results read back as `msgspec.Raw`.
+        """
+        self._timeout = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        if self._timeout <= 0 or retries < 0:
+            raise ValueError("`timeout` must be above zero, and `retries` at least zero")
+        self._given = url, api_key
+        self._retries, self._raw_json = retries, raw_json
+        self._found: Address | None = None
+
+    @property
+    def url(self) -> str:
+        """Where calls go."""
+        return self._address().url
+
+    def _address(self) -> Address:
+        self._found = self._found or find_address(*self._given)
+        return self._found
+
+    def _tries(self, call: Call[T]) -> Tries[T]:
+        return Tries(call, self._address(), self._retries, self._raw_json)

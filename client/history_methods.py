@@ -1,0 +1,79 @@
+"""A client's methods for runs, events, dead letters and figures."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from ..domain.models import DeadLetter, Event, Page, Replayed, RunStatus, Stats, TaskInfo
+from .answers import Run
+from .arguments import Duration, Filters, JobRef, filter_fields, given, job_ref
+from .calls import Call, Listing, Whole
+from .job_methods import job_path, key_or_new
+from .methods import Paged, Single
+
+
+class HistoryMethods:
+    @Paged
+    def runs(
+        self,
+        job: JobRef | None = None,
+        *,
+        status: RunStatus | None = None,
+        error_code: str | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> Listing[Run]:
+        """The runs of one job or of all, running ones first. The times bound `finished_at`."""
+        query = filter_fields(filters, status=status, error_code=error_code)
+        return Listing("/v1/runs" if job is None else job_path(job, "/runs"), Run, query, limit)
+
+    @Paged
+    def events(self, job: JobRef, *, limit: int | None = None) -> Listing[Event]:
+        """What was done to a job, by which key and when, newest first."""
+        return Listing(job_path(job, "/events"), Event, {}, limit)
+
+    @Paged
+    def dead_letters(
+        self,
+        job: JobRef | None = None,
+        *,
+        error_code: str | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> Listing[DeadLetter]:
+        """Fires that failed for good, newest first. The times bound `failed_at`."""
+        job_id = None if job is None else job_ref(job)
+        query = filter_fields(filters, job_id=job_id, error_code=error_code)
+        return Listing("/v1/dead-letters", DeadLetter, query, limit)
+
+    @Single
+    def replay(
+        self,
+        fire_ids: Iterable[str] | None = None,
+        *,
+        job: JobRef | None = None,
+        error_code: str | None = None,
+        all: bool = False,
+        rate: float | None = None,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Call[Replayed]:
+        """Run dead letters again, `rate` (100) a second: `fire_ids`, those that match, or `all`."""
+        if fire_ids is not None:
+            fire_ids = [fire_ids] if isinstance(fire_ids, str) else list(fire_ids)
+        job_id = None if job is None else job_ref(job)
+        # An empty filter would match every dead letter, and that takes `all`.
+        wanted = filter_fields(filters, job_id=job_id, error_code=error_code) or None
+        body = given(fire_ids=fire_ids, filter=wanted, all=all, rate=rate, dry_run=dry_run)
+        key = key_or_new(idempotency_key)
+        return Call("POST", "/v1/dead-letters/replay", Replayed, body, idempotency_key=key)
+
+    @Single
+    def tasks(self) -> Call[list[TaskInfo]]:
+        """Tasks, with their live workers and backlog."""
+        return Call("GET", "/v1/tasks", Whole(Page[TaskInfo]))
+
+    @Single
+    def stats(self, window: Duration | None = None) -> Call[Stats]:
+        """Rates and lateness over the last `window` (an hour), and the nodes."""
+        return Call("GET", "/v1/stats", Stats, query=given(window=window))

@@ -1,0 +1,1 @@
+"""What happens to a fire, from its due time to its ending."""

@@ -1,0 +1,45 @@
+"""What becomes of a fire whose attempt did not succeed."""
+
+import math
+from typing import NamedTuple
+
+from ..wire import Outcome
+
+MAX_LOSSES = 5
+# From this many losses on, a worker runs such fires one at a time. A task that kills its worker
+# thus meets each innocent neighbour fewer than MAX_LOSSES times.
+SUSPECT_LOSSES = 3
+LONGEST_WAIT = 366 * 86400.0
+
+
+class RetryPolicy(NamedTuple):
+    max_retries: int
+    initial: float
+    factor: float
+    longest: float
+
+
+def retry_delay(
+    outcome: Outcome, policy: RetryPolicy, attempts: int, losses: int, chance: float
+) -> float | None:
+    """Seconds until the next attempt, or None if the fire has failed for good.
+
+    `attempts` includes the one that just ended, `losses` does not. `chance` is in [0, 1).
+    """
+    if outcome.lost:
+        if losses + 1 >= MAX_LOSSES:
+            return None
+        # Fires that were lost together more than once are spread out, to part them.
+        return losses * 2 * chance
+    failures = attempts - losses
+    if not outcome.retry or failures > policy.max_retries:
+        return None
+    if outcome.retry_after is not None:
+        return _sane(outcome.retry_after)
+    growth = math.exp(min((failures - 1) * math.log(policy.factor), 100))
+    backoff = min(policy.initial * growth, policy.longest) * (0.8 + 0.4 * chance)
+    return _sane(max(backoff, outcome.retry_no_sooner or 0))
+
+
+def _sane(seconds: float) -> float:
+    return min(seconds, LONGEST_WAIT) if seconds > 0 else 0.0

@@ -1,0 +1,1 @@
+"""What a job is, and the checks that a request for one must pass."""

@@ -1,0 +1,190 @@
+"""Checks of single values: names, labels, payloads, and a webhook's target, method and headers."""
+
+import re
+from array import array
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import accumulate
+
+from yarl import URL
+
+from ..models import MASK, WEBHOOK
+from ..problems import Invalid, TooLarge, quoted
+
+MAX_NAME = 200
+MAX_TASK = 128
+MAX_TEXT = 512
+MAX_TARGET = 2048
+MAX_LABELS = 16
+MAX_LABEL_KEY = 63
+MAX_LABEL_VALUE = 255
+MAX_HEADER_BYTES = 16 * 1024
+MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_NESTING = 64
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+
+_NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_.:@-]")
+_NOT_IN_TASK = re.compile(r"[^A-Za-z0-9_.:-]")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_NOT_IN_TARGET = re.compile("[\0-\x1f\x7f\\\\\ud800-\udfff]")
+_NOT_IN_HEADER = re.compile("[\0-\x08\n-\x1f\x7f\ud800-\udfff]")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HOST = re.compile(r"(?=.{1,254}$)([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?|\[[0-9a-f:.]+\]")
+_OWN_HEADER = re.compile(
+    "tickwheel-.*|webhook-(id|timestamp|signature)|idempotency-key|traceparent"
+    "|host|content-length|transfer-encoding|connection|keep-alive|upgrade|expect|te|trailer"
+)
+
+# Maps opening brackets to +1 and closing ones to -1, as signed bytes.
+_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[{]}"')
+
+
+def check_text(text: str, field: str, longest: int = MAX_TEXT) -> str:
+    """Any text that Postgres can store."""
+    if len(text) > longest:
+        raise Invalid(f"`{field}` has {len(text):,} characters: use at most {longest:,}")
+    if found := _UNSTORABLE.search(text):
+        raise Invalid(f"`{field}` contains {quoted(found[0])}, which cannot be stored: remove it")
+    return text
+
+
+def check_name(text: str, field: str) -> str:
+    """The name of a job, limit, alert or tenant."""
+    name = _word(text, field, MAX_NAME, _NOT_IN_NAME, "_ . : @ -")
+    if _UUID.fullmatch(name):
+        raise Invalid(f"`{field}` would be taken for an id: add a prefix, as in `order:{name}`")
+    if name in ("batch", ".", ".."):
+        raise Invalid(f"`{field}` cannot be `{name}`, which has a meaning in paths: choose another")
+    return name
+
+
+def check_task(text: str, field: str) -> str:
+    task = _word(text, field, MAX_TASK, _NOT_IN_TASK, "_ . : -")
+    return WEBHOOK if task.lower() == WEBHOOK else task
+
+
+def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    if len(labels) > MAX_LABELS:
+        raise Invalid(f"there are {len(labels):,} `labels`: use at most {MAX_LABELS}")
+    checked = {}
+    for given, value in sorted(labels.items()):
+        key = given.strip()
+        if not 0 < len(key) <= MAX_LABEL_KEY or ":" in key or not key.isprintable():
+            raise Invalid(
+                f"the key {quoted(given)} in `labels` must have 1 to {MAX_LABEL_KEY} printable"
+                " characters, and no colon"
+            )
+        if key in checked:
+            raise Invalid(f"`labels` has the key {quoted(key)} twice: keep one")
+        checked[key] = check_text(value.strip(), f"labels.{key}", MAX_LABEL_VALUE)
+    return checked
+
+
+def parse_labels(filters: list[str]) -> dict[str, str]:
+    """Reads `key:value` filters."""
+    labels: dict[str, str] = {}
+    for text in filters:
+        key, colon, value = (part.strip() for part in text.partition(":"))
+        if not colon:
+            raise Invalid(f"`label` must be `key:value`, as in `team:billing`, not {quoted(text)}")
+        if labels.setdefault(key, value) != value:
+            raise Invalid(f"`label` gives {quoted(key)} two values, and a job has one: keep one")
+    return check_labels(labels)
+
+
+def check_payload(payload: bytes) -> bytes:
+    """`payload` is valid JSON text."""
+    if (size := len(payload)) > MAX_PAYLOAD_BYTES:
+        raise TooLarge(
+            f"`payload` has {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,} (256 KiB):"
+            " store the data elsewhere and send a reference"
+        )
+    if size > 2 * MAX_NESTING and (depth := _nesting(payload)) > MAX_NESTING:
+        raise Invalid(f"`payload` nests {depth} levels deep: flatten it to {MAX_NESTING} or fewer")
+    return payload
+
+
+def check_target(url: str) -> tuple[str, str]:
+    """The URL, and its host in lower-case ASCII, with the port if one was given."""
+    return _target(check_text(url.strip(), "target", MAX_TARGET))
+
+
+def check_method(text: str) -> str:
+    if (method := text.strip().upper()) not in METHODS:
+        raise Invalid(f"`method` must be one of {', '.join(METHODS)}, not {quoted(text)}")
+    return method
+
+
+def check_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
+    """A masked value stands for the `stored` one. No message shows a value: it may be secret."""
+    known = {name.lower(): value for name, value in stored.items()}
+    checked: dict[str, str] = {}
+    seen = set()
+    size = 0
+    for given, text in sorted(headers.items()):
+        name, value = given.strip(), text.strip(" \t")
+        key = name.lower()
+        if not _HEADER_NAME.fullmatch(name):
+            raise Invalid(f"{quoted(given)} in `headers` is no header name: use letters, digits, -")
+        if _OWN_HEADER.fullmatch(key):
+            raise Invalid(f"Tickwheel sets {quoted(name)} itself: remove it from `headers`")
+        if key in seen:
+            raise Invalid(f"`headers` has {quoted(name)} twice: keep one")
+        seen.add(key)
+        if value == MASK:
+            if key not in known:
+                raise Invalid(
+                    f"{quoted(name)} in `headers` is `{MASK}`, which keeps the stored value,"
+                    " but none is stored: send the real value"
+                )
+            value = known[key]
+        if found := _NOT_IN_HEADER.search(value):
+            raise Invalid(f"{quoted(name)} in `headers` contains {quoted(found[0])}: remove that")
+        size += len(name) + len(value.encode())
+        if size > MAX_HEADER_BYTES:
+            raise TooLarge("`headers` exceed 16 KiB in all: move the data to `payload`")
+        checked[name] = value
+    return checked
+
+
+def _nesting(json: bytes) -> int:
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = unescaped.translate(_STEPS, _NOT_STRUCTURE).split(b'"')[::2]
+    return max(accumulate(array("b", b"".join(outside_strings))), default=0)
+
+
+def _word(text: str, field: str, longest: int, refused: re.Pattern[str], signs: str) -> str:
+    word = text.strip()
+    if not 0 < len(word) <= longest:
+        raise Invalid(f"`{field}` has {len(word):,} characters: use 1 to {longest}")
+    if found := refused.search(word):
+        raise Invalid(
+            f"`{field}` {quoted(word)} contains {quoted(found[0])}:"
+            f" use only ASCII letters, digits and `{signs}`"
+        )
+    return word
+
+
+@lru_cache(maxsize=1024)
+def _target(url: str) -> tuple[str, str]:
+    # The parser is the one that sends the request, so the two never disagree about the host.
+    example = "as in `https://example.com/hook`"
+    if found := _NOT_IN_TARGET.search(url):
+        raise Invalid(f"`target` contains {quoted(found[0])}: remove or percent-encode it")
+    if not url[:8].lower().startswith(("http://", "https://")):
+        raise Invalid(f"`target` must start with `https://` or `http://`, {example}")
+    try:
+        parsed = URL(url)
+        host, port = (parsed.host_subcomponent or "").lower(), parsed.explicit_port
+    except (ValueError, IndexError):
+        raise Invalid(f"`target` has no valid host and port: write it {example}") from None
+    if not _HOST.fullmatch(host) or port == 0:
+        raise Invalid(f"`target` has no valid host and port: write it {example}")
+    if parsed.raw_user is not None or parsed.raw_password is not None:
+        raise Invalid(
+            "`target` contains a user or password, which anyone who reads the job would see:"
+            " send them as an `Authorization` entry in `headers`"
+        )
+    return url, host if port is None else f"{host}:{port}"

@@ -1,0 +1,1 @@
+"""Reads JSON bodies and query strings into requests."""

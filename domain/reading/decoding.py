@@ -1,0 +1,132 @@
+"""Reads JSON bodies and query strings into requests.
+
+A body in the usual spelling takes one pass of msgspec. Any other is read again field by field,
+which either accepts it or finds the words for what is wrong.
+"""
+
+import codecs
+import re
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec import inspect as shapes
+
+from ..jobs.checks import MAX_NESTING
+from ..problems import Invalid, Problem, Unreadable, quoted
+from .aliases import canonical_name
+from .fields import choices_of, expectation, fields_of, read_struct
+
+S = TypeVar("S", bound=Struct)
+
+_TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
+
+
+def decode(body: bytes, kind: type[S]) -> S:
+    """Raises Unreadable for what is not JSON, and Invalid for JSON that is not a `kind`."""
+    text = _utf8(body)
+    try:
+        request: S = _decoder(kind).decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return read_struct(_fields(text), kind)
+    return request
+
+
+def decode_fields(body: bytes) -> dict[str, Raw]:
+    """The fields of a JSON object, for `read_struct` to read once some have been taken out."""
+    return _fields(_utf8(body))
+
+
+def decode_query(query: bytes, kind: type[S]) -> S:
+    """A parameter with no value counts as not given, which is how forms send an empty box."""
+    if not query:
+        return decode(b"{}", kind)
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise Unreadable("the query is not UTF-8: percent-encode its values as UTF-8") from None
+    given: dict[str, list[str]] = {}
+    for name, text in pairs:
+        given.setdefault(name, []).append(text.strip())
+
+    known = fields_of(kind)
+    values = {}
+    for name, texts in given.items():
+        shape = known[canonical_name(name, known, noun="parameter")].shape
+        value = _query_value(name, texts, shape)
+        if value is not None:
+            values[name] = Raw(msgspec.json.encode(value))
+    return read_struct(values, kind)
+
+
+def _query_value(name: str, texts: list[str], shape: shapes.Type) -> object:
+    choice = choices_of(shape)[0]
+    if isinstance(choice, shapes.ListType):
+        return texts if any(texts) else None
+    if len(set(texts)) > 1:
+        raise Invalid(f"`{name}` is given {len(texts)} times: it takes one value")
+    text = texts[0]
+    if isinstance(choice, shapes.BoolType):
+        # A bare `?abort` reads as a wish to abort, so it must not pass for "not given".
+        if text.lower() not in _TRUTH:
+            raise Invalid(f"`{name}` must be {expectation(shape)}, not {quoted(text)}")
+        return _TRUTH[text.lower()]
+    if isinstance(choice, shapes.IntType) and _WHOLE_NUMBER.fullmatch(text):
+        return int(text)
+    return text or None
+
+
+@cache
+def _decoder(kind: type[Struct]) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+def _utf8(body: bytes) -> bytes:
+    """Checks the whole body, because msgspec does not look inside a payload's strings."""
+    if body.isascii():
+        return body or b"{}"
+    try:
+        if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return body.decode("utf-16").encode()
+        body.decode()
+    except UnicodeDecodeError as error:
+        raise Unreadable(
+            f"the body is not UTF-8 (see byte {error.start:,}): send it as UTF-8, uncompressed"
+        ) from None
+    return body.removeprefix(codecs.BOM_UTF8)
+
+
+def _fields(text: bytes) -> dict[str, Raw]:
+    try:
+        whole = msgspec.json.decode(text if text.strip() else b"{}", type=Raw)
+        if bytes(memoryview(whole)[:1]) != b"{":
+            raise Invalid('the body must be a JSON object, `{...}`; a batch is `{"jobs": [...]}`')
+        return msgspec.json.decode(whole, type=dict[str, Raw])
+    except RecursionError:
+        raise Invalid(f"the JSON nests deeper than {MAX_NESTING} levels: flatten it") from None
+    except msgspec.DecodeError as error:
+        raise _not_json(text, str(error)) from None
+
+
+def _not_json(text: bytes, complaint: str) -> Problem:
+    if b"\0" in text[:4]:
+        return Unreadable("the body looks like UTF-16 or UTF-32: send it as UTF-8")
+    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", complaint)
+    if not found:
+        return Unreadable(
+            "the JSON ends too soon: look for a missing quote or bracket,"
+            " or for half of a `\\u` surrogate pair"
+        )
+    before, after = text[: int(found[2])], text[int(found[2]) :]
+    line = before.count(b"\n") + 1
+    column = len(before.rpartition(b"\n")[2].decode(errors="replace")) + 1
+    # The text itself is not shown: it may be a secret header.
+    mend = ": JSON has no comments" if after[:1] in (b"/", b"#") else ""
+    if after.startswith((b"'", "“".encode())):
+        mend = ': JSON needs straight double quotes, `"`'
+    return Unreadable(
+        f"the body is not valid JSON at line {line}, column {column} ({found[1]}){mend}"
+    )

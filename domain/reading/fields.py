@@ -1,0 +1,160 @@
+"""Reads a request field by field, so that an error can name the field and say what it takes."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec import inspect as shapes
+
+from ..problems import Invalid, quoted
+from ..schedule import Schedule
+from .aliases import canonical_name, without_schedule_type
+
+S = TypeVar("S", bound=Struct)
+
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_ARRAY = msgspec.json.Decoder(list[Raw])
+
+
+class Field(NamedTuple):
+    attribute: str
+    shape: shapes.Type
+    required: bool
+
+
+@cache
+def fields_of(kind: type[Struct]) -> dict[str, Field]:
+    """By their names in JSON."""
+    (struct,) = choices_of(shapes.type_info(kind))
+    return {
+        field.encode_name: Field(field.name, field.type, field.required)
+        for field in cast(shapes.StructType, struct).fields
+    }
+
+
+def choices_of(shape: shapes.Type) -> list[shapes.Type]:
+    """The members of a union, or else the one shape, without descriptions."""
+    if isinstance(shape, shapes.Metadata):
+        return choices_of(shape.type)
+    if isinstance(shape, shapes.UnionType):
+        return [choice for member in shape.types for choice in choices_of(member)]
+    return [shape]
+
+
+def read_struct(given: Mapping[str, Raw], kind: type[S], at: str = "") -> S:
+    """`at` is the way to this object from the top of the body, as in `jobs[3].`."""
+    if kind is Schedule:
+        given = without_schedule_type(given, at)
+    known = fields_of(kind)
+    spelt: dict[str, str] = {}
+    values = {}
+    for name, raw in given.items():
+        canonical = canonical_name(name, known, at)
+        if (other := spelt.setdefault(canonical, name)) != name:
+            raise Invalid(f"`{at}{other}` and `{at}{name}` are two spellings of a field: keep one")
+        field = known[canonical]
+        values[field.attribute] = read_value(raw, field.shape, at + name)
+    for name, field in known.items():
+        if field.required and name not in spelt:
+            raise Invalid(f"`{at}{name}` is missing: give {expectation(field.shape)}")
+    return kind(**values)
+
+
+def read_value(raw: Raw, shape: shapes.Type, path: str) -> Any:
+    choices = choices_of(shape)
+    if isinstance(choices[0], shapes.RawType):
+        return raw
+    opening = bytes(memoryview(raw)[:1])
+    for choice in choices:
+        if opening == b"{" and isinstance(choice, shapes.StructType):
+            return read_struct(_OBJECT.decode(raw), choice.cls, f"{path}.")
+        if opening == b"{" and isinstance(choice, shapes.DictType):
+            return {
+                key: read_value(value, choice.value_type, f"{path}.{quoted(key)[1:-1]}")
+                for key, value in _OBJECT.decode(raw).items()
+            }
+        if opening == b"[" and isinstance(choice, shapes.ListType):
+            return _read_list(_ARRAY.decode(raw), choice, path)
+        if opening == b'"' and isinstance(choice, shapes.ListType) and not _of_objects(choice):
+            return _read_list([raw], choice, path)
+    if opening in b"{[":
+        shown = "an object" if opening == b"{" else "a list"
+    else:
+        # A number too large for a float is a ValidationError, and fits no field.
+        with suppress(msgspec.ValidationError):
+            value = msgspec.json.decode(raw)
+            for choice in choices:
+                with suppress(ValueError):
+                    return _scalar(value, choice)
+        shown = quoted(bytes(raw).decode())
+    raise Invalid(f"`{path}` must be {expectation(shape)}, not {shown}")
+
+
+def expectation(shape: shapes.Type) -> str:
+    """What a field takes, in words."""
+    choices = [c for c in choices_of(shape) if not isinstance(c, shapes.NoneType)]
+    if any(isinstance(choice, shapes.FloatType) for choice in choices):
+        choices = [c for c in choices if not isinstance(c, shapes.IntType)]
+    return " or ".join(map(_in_words, choices))
+
+
+def _in_words(shape: shapes.Type) -> str:
+    match shape:
+        case shapes.LiteralType(values=values):
+            return "one of " + ", ".join(f"`{value!s}`" for value in values)
+        case shapes.IntType() | shapes.FloatType():
+            number = "a whole number" if isinstance(shape, shapes.IntType) else "a number"
+            if shape.ge is None or shape.le is None:
+                return number
+            return f"{number} from {shape.ge:,.10g} to {shape.le:,.10g}"
+        case shapes.BoolType():
+            return "true or false"
+        case shapes.ListType():
+            return "a list"
+        case shapes.DictType():
+            return 'an object of strings, as in `{"key": "value"}`'
+        case shapes.StructType(fields=fields):
+            return "an object with some of " + ", ".join(f"`{f.encode_name}`" for f in fields)
+    return "a string"
+
+
+def _of_objects(shape: shapes.ListType) -> bool:
+    return isinstance(choices_of(shape.item_type)[0], shapes.StructType)
+
+
+def _read_list(items: list[Raw], shape: shapes.ListType, path: str) -> list[Any]:
+    if shape.max_length is not None and len(items) > shape.max_length:
+        raise Invalid(f"`{path}` has {len(items):,} items: send at most {shape.max_length:,}")
+    if len(items) < (shape.min_length or 0):
+        raise Invalid(f"`{path}` has {len(items)} items: send at least {shape.min_length}")
+    return [read_value(item, shape.item_type, f"{path}[{n}]") for n, item in enumerate(items)]
+
+
+def _scalar(value: object, shape: shapes.Type) -> object:
+    """Raises ValueError if `value` does not have the shape."""
+    match shape, value:
+        case (shapes.NoneType(), None) | (shapes.BoolType(), bool()) | (shapes.StrType(), str()):
+            return value
+        case shapes.LiteralType(values=options), str(text):
+            for option in options:
+                if str(option).lower() == text.strip().lower():
+                    return option
+        case _, bool():
+            pass
+        case shapes.IntType() as bounds, int(number) | float(number):
+            if number == int(number) and _within(number, bounds):
+                return int(number)
+        case shapes.FloatType() as bounds, int(number) | float(number):
+            if _within(number, bounds):
+                return float(number)
+    raise ValueError
+
+
+def _within(number: float, bounds: shapes.IntType | shapes.FloatType) -> bool:
+    least = -sys.float_info.max if bounds.ge is None else bounds.ge
+    most = sys.float_info.max if bounds.le is None else bounds.le
+    return least <= number <= most

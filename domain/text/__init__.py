@@ -1,0 +1,1 @@
+"""Words for people: schedules, diagnoses and alerts in plain English."""

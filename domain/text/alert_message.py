@@ -1,0 +1,53 @@
+"""The body of an alert's webhook."""
+
+from datetime import datetime
+
+from ..models import AlertKind, Model
+
+_SINGULAR: dict[AlertKind, str] = {
+    "failed": "1 fire failed for good",
+    "late": "1 fire is late",
+    "skipped": "1 fire was skipped",
+    "recovered": "1 job recovered",
+}
+_PLURAL: dict[AlertKind, str] = {
+    "failed": "fires failed for good",
+    "late": "fires are late",
+    "skipped": "fires were skipped",
+    "recovered": "jobs recovered",
+}
+
+
+class Sample(Model):
+    job_id: str
+    name: str | None
+    type: str
+    error: str | None
+
+
+class Group(Model):
+    kind: AlertKind
+    count: int
+    jobs: list[Sample]  # a few of them
+
+
+class AlertMessage(Model):
+    text: str
+    alert: str
+    tenant: str
+    at: datetime
+    events: list[Group]
+
+
+def alert_message(tenant: str, alert: str, at: datetime, groups: list[Group]) -> AlertMessage:
+    groups = sorted(groups, key=lambda group: list(_PLURAL).index(group.kind))
+    lines = [f"Tickwheel alert {alert} ({tenant})"]
+    for group in groups:
+        many = f"{group.count:,} {_PLURAL[group.kind]}"
+        lines.append(f"{_SINGULAR[group.kind] if group.count == 1 else many}:")
+        for job in group.jobs:
+            cause = (job.error or "").strip().rpartition("\n")[2]
+            lines.append(f"• {job.name or job.job_id} ({job.type}){cause and ': '}{cause}")
+    # Slack reads these three as markup, such as <!channel>.
+    text = "\n".join(lines).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return AlertMessage(text=text, alert=alert, tenant=tenant, at=at, events=groups)

@@ -1,0 +1,178 @@
+"""Says in a sentence why a job has not run, and what is wrong with a tenant's tasks."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from ..models import WEBHOOK, DeadLetter, Job, Limit, NodeInfo, Run, TaskInfo
+from .phrases import backlog, counted, relative, span
+
+# With workers there, a backlog younger than this is a burst being worked off.
+_BEHIND = timedelta(seconds=10)
+
+
+class Finding(NamedTuple):
+    tone: Literal["bad", "warn", "busy", "good", "quiet"]
+    headline: str
+    detail: str = ""
+    error: str | None = None  # in the words of the task or the receiver
+    see: Literal["workers", "jobs", "dead-letters"] | None = None  # the list that tells more
+    task: str | None = None  # whose jobs
+
+
+_NO_SCHEDULER = Finding(
+    "bad",
+    "No node has the scheduler role",
+    "Nothing starts until one does: run `tickwheel serve` with `scheduler` among its roles.",
+    see="workers",
+)
+
+
+def of_tasks(
+    tasks: Sequence[TaskInfo],
+    nodes: Sequence[NodeInfo],
+    now: datetime,
+    counted_to: int | None = None,
+) -> list[Finding]:
+    """The worst first. `counted_to` is where the counting of backlogs stopped."""
+    findings = [] if _is_scheduling(nodes) else [_NO_SCHEDULER]
+    waiting = [(task, task.oldest_due_at) for task in tasks if task.oldest_due_at]
+    for task, oldest in sorted(waiting, key=lambda pair: (bool(pair[0].workers), pair[1])):
+        waited = span(max(0, (now - oldest).total_seconds()))
+        due = f"{backlog(task.backlog, counted_to)} due, the oldest for {waited}."
+        if not task.workers:
+            headline = f"No worker offers `{task.name}`"
+            findings.append(
+                Finding("bad", headline, f"{due} {_mend(task.name)}", see="jobs", task=task.name)
+            )
+        elif now - oldest > _BEHIND:
+            findings.append(
+                Finding(
+                    "warn",
+                    f"`{task.name}` is behind",
+                    f"{due} {_slots(task)}",
+                    see="jobs",
+                    task=task.name,
+                )
+            )
+    return findings
+
+
+def of_job(
+    job: Job,
+    task: TaskInfo | None,
+    limit: Limit | None,
+    nodes: Sequence[NodeInfo],
+    now: datetime,
+    counted_to: int | None = None,
+) -> list[Finding]:
+    """What holds the job up, then what went wrong last time. If neither, that all is well."""
+    if job.status == "CANCELLED":
+        return [Finding("quiet", "Cancelled", "It will not run again. Its history is kept.")]
+    findings = [*_obstacles(job, task, limit, nodes, now, counted_to)]
+    last = job.last_run
+    # Waiting for a retry already tells of the failure.
+    if last and last.status != "SUCCEEDED" and not any(finding.error for finding in findings):
+        findings.append(_mishap(job, last, now))
+    elif job.status == "FAILED" and job.last_failure:
+        findings.append(_mishap(job, job.last_failure, now))
+    if job.status == "RUNNING":
+        return [Finding("busy", f"Attempt {job.attempts} is running"), *findings]
+    if findings:
+        return findings
+    if job.status == "CLAIMED":
+        return [Finding("busy", "On its way to a worker")]
+    ran = f"The last run succeeded {_ended(last, now)}." if last else "It has not run yet."
+    if job.next_run_at is None:
+        return [Finding("good", "Finished", ran)]
+    return [Finding("good", f"On schedule: next due {relative(job.next_run_at, now)}", ran)]
+
+
+def with_dead_letter(findings: list[Finding], newest: DeadLetter, now: datetime) -> list[Finding]:
+    """A later success must not hide a fire that never succeeded."""
+    if newest.error and findings[-1].error == newest.error:
+        return [*findings[:-1], findings[-1]._replace(see="dead-letters")]
+    headline = f"A fire failed for good {relative(newest.failed_at, now)}"
+    return [*findings, Finding("warn", headline, error=newest.error, see="dead-letters")]
+
+
+def _obstacles(
+    job: Job,
+    task: TaskInfo | None,
+    limit: Limit | None,
+    nodes: Sequence[NodeInfo],
+    now: datetime,
+    counted_to: int | None,
+) -> Iterator[Finding]:
+    if job.status == "PAUSED":
+        yield Finding("warn", "Paused", "Its fires and retries are held until it is resumed.")
+    elif job.status in ("SUCCEEDED", "FAILED"):
+        return
+    elif not _is_scheduling(nodes):
+        yield _NO_SCHEDULER
+    elif job.waiting_for == "worker":
+        detail = f"It is due, and no live worker offers `{job.type}`. {_mend(job.type)}"
+        yield Finding("bad", "Waiting for a worker", detail, see="workers")
+    elif job.waiting_for == "limit":
+        yield Finding("warn", f"Waiting for the limit `{job.limit_name}`", _allowance(limit))
+    elif job.waiting_for == "capacity":
+        detail = (
+            f"The backlog is {backlog(task.backlog, counted_to)}. {_slots(task)}" if task else ""
+        )
+        yield Finding("warn", "Waiting for a free slot", detail, see="workers")
+    elif job.waiting_for == "previousRun":
+        detail = f"An earlier fire is running or awaits a retry, and `overlap` is `{job.overlap}`."
+        yield Finding("warn", "Waiting for the previous run", detail)
+    else:
+        if job.waiting_for == "retry":
+            yield _retry(job, now)
+        if not (task and task.workers):
+            detail = f"The job will wait when it falls due. {_mend(job.type)}"
+            yield Finding("warn", f"No worker offers `{job.type}`", detail, see="workers")
+
+
+def _retry(job: Job, now: datetime) -> Finding:
+    failure = job.last_failure
+    detail = f"Attempt {failure.attempt} failed {_ended(failure, now)}." if failure else ""
+    # A recurring job's `nextRunAt` is its next occurrence, not its retry.
+    if job.next_run_at and not job.schedule.recurring:
+        detail += f" The next is due {relative(job.next_run_at, now)}."
+    return Finding("warn", "Waiting to retry", detail, failure.error if failure else None)
+
+
+def _mishap(job: Job, run: Run, now: datetime) -> Finding:
+    when = _ended(run, now)
+    if run.status in ("SKIPPED", "CANCELLED"):
+        return Finding("warn", f"The last fire was {run.status.lower()} {when}", error=run.error)
+    if job.status == "FAILED":
+        detail = f"It gave up {when}, after {counted(run.attempt, 'attempt')}."
+        return Finding("bad", "Failed for good", detail, run.error)
+    verb = "timed out" if run.status == "TIMED_OUT" else "failed"
+    return Finding("bad", f"The last attempt {verb} {when}", error=run.error)
+
+
+def _ended(run: Run, now: datetime) -> str:
+    return relative(run.finished_at or now, now)
+
+
+def _is_scheduling(nodes: Sequence[NodeInfo]) -> bool:
+    return any("scheduler" in node.roles for node in nodes)
+
+
+def _mend(task: str) -> str:
+    if task == WEBHOOK:
+        return "Start a node with the `webhooks` role."
+    return "Start a worker with `tickwheel worker`, or check the task's name."
+
+
+def _slots(task: TaskInfo) -> str:
+    slots = counted(sum(worker.concurrency for worker in task.workers), "slot")
+    return f"{task.running:,} running, on {counted(len(task.workers), 'worker')} with {slots}."
+
+
+def _allowance(limit: Limit | None) -> str:
+    if limit is None:
+        return ""
+    caps = [f"{limit.concurrency:,} at once"] if limit.concurrency else []
+    caps += [f"{counted(limit.rate, 'start')} in {limit.per}"] if limit.rate else []
+    return f"It allows {' and '.join(caps)}, and has {limit.running:,} running."

@@ -1,0 +1,1 @@
+"""When things happen: instants, durations, zones, cron and intervals."""

@@ -1,0 +1,131 @@
+"""The HTTP API as a Litestar app. Bodies are read here, so that payloads stay as they were sent."""
+
+import re
+from collections.abc import Awaitable, Callable
+from functools import cache
+
+import msgspec
+from litestar import Litestar, Response, get
+from litestar.exceptions import HTTPException
+from litestar.handlers import HTTPRouteHandler
+from litestar.response.base import ASGIResponse
+
+from ...domain.models import Health
+from ...domain.problems import Unreadable, quoted
+from ...domain.reading.decoding import decode, decode_query
+from .. import exchange
+from ..dashboard.app import Dashboard
+from ..exchange import Reply
+from ..routes import ROUTES, UNVERSIONED, Route
+from ..service.service import Service
+from . import docs_page, openapi
+from .requests import HttpRequest, headers_of, read_body
+
+Readiness = Callable[[], dict[str, bool]]
+Metrics = Callable[[], Awaitable[bytes]]
+
+
+def create_app(
+    service: Service, readiness: Readiness, metrics: Metrics, *, api: bool, trace_url: str | None
+) -> Litestar:
+    dashboard = Dashboard(service, readiness, trace_url)
+    handlers = _operations(readiness, metrics)
+    if api:
+        handlers += _reference() + dashboard.handlers()
+        handlers += [_handler(service, name, route) for name, route in ROUTES.items()]
+
+    def refuse(request: HttpRequest, error: Exception) -> Response[bytes]:
+        reply = _refusal(request, error, api=api)
+        if api and f"{request.scope['path']}/".startswith("/ui/"):
+            return dashboard.refuse(reply)
+        if reply.status == 401:
+            reply.headers["WWW-Authenticate"] = "Bearer"
+        return Response(
+            exchange.encode(reply),
+            status_code=reply.status,
+            headers=reply.headers,
+            media_type=openapi.PROBLEM_TYPE,
+        )
+
+    return Litestar(
+        handlers, exception_handlers={Exception: refuse}, logging_config=None, openapi_config=None
+    )
+
+
+def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
+    async def handle(request: HttpRequest) -> ASGIResponse:
+        scope = request.scope
+        headers = headers_of(request)
+        caller = await exchange.authenticate(service, headers)
+        query = decode_query(scope["query_string"], route.query)
+        body = decode(await read_body(request.receive, headers), route.body)
+        ref = scope["path_params"].get("ref", "")
+        reply = await exchange.perform(service, route, caller, headers, ref, query, body)
+        # A job's status changes without its ETag, so no cache may keep an answer.
+        reply.headers["Cache-Control"] = "no-store"
+        return _response(reply)
+
+    paths = [re.sub(r"\{\w+\}", "{ref:str}", route.path)]
+    if name in UNVERSIONED:
+        paths.append(route.path.removeprefix("/v1"))
+    return HTTPRouteHandler(paths, http_method=route.method, name=name, status_code=200)(handle)
+
+
+def _response(reply: Reply) -> ASGIResponse:
+    return ASGIResponse(
+        body=exchange.encode(reply),
+        status_code=reply.status,
+        headers=reply.headers,
+        media_type="application/json",
+    )
+
+
+def _refusal(request: HttpRequest, error: Exception, *, api: bool) -> Reply:
+    method, path = request.method, quoted(request.scope["path"])
+    if not isinstance(error, HTTPException) or error.status_code >= 500:
+        return exchange.refusal(error, f"{method} {path}")
+    if error.status_code == 404:
+        mend = "`/docs` lists the routes" if api else "this node does not have the gateway role"
+        return exchange.problem_reply(404, "not_found", f"there is no route {path}: {mend}")
+    if error.status_code == 405:
+        allowed = (error.headers or {})["allow"]
+        detail = f"{path} does not take {method}: use {allowed}"
+        reply = exchange.problem_reply(405, "method_not_allowed", detail)
+        reply.headers["Allow"] = allowed
+        return reply
+    return exchange.problem_reply(error.status_code, Unreadable.code, error.detail)
+
+
+def _operations(readiness: Readiness, metrics: Metrics) -> list[HTTPRouteHandler]:
+    @HTTPRouteHandler("/healthz", http_method=["GET", "HEAD"])
+    async def healthz() -> ASGIResponse:
+        return _response(Reply(200, Health(alive=True), {}))
+
+    @HTTPRouteHandler("/readyz", http_method=["GET", "HEAD"])
+    async def readyz() -> ASGIResponse:
+        checks = readiness()
+        return _response(Reply(200 if checks["ready"] else 503, checks, {}))
+
+    @get("/metrics")
+    async def prometheus() -> ASGIResponse:
+        return ASGIResponse(body=await metrics(), media_type="text/plain; version=0.0.4")
+
+    return [healthz, readyz, prometheus]
+
+
+def _reference() -> list[HTTPRouteHandler]:
+    document = cache(openapi.document)
+
+    @get("/openapi.json")
+    async def openapi_json() -> ASGIResponse:
+        return ASGIResponse(body=msgspec.json.encode(document()), media_type="application/json")
+
+    @get("/docs")
+    async def docs() -> ASGIResponse:
+        return ASGIResponse(
+            body=docs_page.page(document()),
+            media_type="text/html",
+            headers={"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"},
+        )
+
+    return [openapi_json, docs]

@@ -1,0 +1,121 @@
+"""JSON Schemas of the models, with what their types cannot say: prose and the second spelling."""
+
+import copy
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, Struct
+
+from ...domain.jobs import checks
+from ...domain.reading.aliases import SCHEDULE_TYPES, SECOND_SPELLING
+from ...domain.requests import MAX_BATCH, BatchRequest, JobRequest, Nothing, Request
+
+Json = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/{name}"
+_JOB_FIELDS = {
+    "type": "`webhook`, or the name of a task. May be left out if there is a `target`",
+    "target": f"The webhook's http or https URL, up to {checks.MAX_TARGET:,} characters",
+    "method": f"The webhook's method: {', '.join(checks.METHODS)}. Default POST",
+    "headers": "The webhook's headers, 16 KiB in all. The value `********` keeps the stored one",
+    "payload": f"Any JSON up to 256 KiB and {checks.MAX_NESTING} levels, delivered byte for byte",
+    "schedule": "When it fires. Default: now",
+    "name": "Your own key, unique among unfinished jobs: letters, digits and `_ . : @ -`",
+    "labels": f"Up to {checks.MAX_LABELS} pairs to filter by",
+    "maxRetries": "Further attempts after the first. Default 10",
+    "backoff": "The waits between attempts",
+    "timeout": "For one attempt. Default 30s for a webhook, 1h for a task",
+    "overlap": "What a fire does while an earlier one runs or awaits a retry. Default `allow`",
+    "catchUp": "Which occurrences run if they are over 60 s late. Default `latest`",
+    "deadline": "Skips a fire whose first attempt cannot start within this long",
+    "limitName": "A limit that the job shares with others",
+    "paused": "Holds its fires and retries",
+}
+_JOB_EXAMPLE = {
+    "target": "https://example.com/hook",
+    "payload": {"report": 7},
+    "schedule": {"cron": "0 2 * * *", "timezone": "America/New_York"},
+}
+
+# msgspec cannot describe the default of `payload`, so these twins without it are described.
+_JOB = msgspec.defstruct(
+    "JobRequest",
+    [(field.name, field.type, UNSET) for field in msgspec.structs.fields(JobRequest)],
+    bases=(Request,),
+    namespace={"__doc__": JobRequest.__doc__},
+)
+_JOBS: Any = Annotated[list[_JOB], Meta(max_length=MAX_BATCH)]  # type: ignore[valid-type]
+_BATCH = msgspec.defstruct("BatchRequest", [("jobs", _JOBS)], bases=(Request,))
+_TWINS = {JobRequest: _JOB, BatchRequest: _BATCH}
+
+
+class Schemas:
+    """The `components` that describe some types, and a reference to each."""
+
+    def __init__(self, kinds: Iterable[Any]) -> None:
+        wanted = [kind for kind in dict.fromkeys(kinds) if kind not in (None, Nothing)]
+        described = msgspec.json.schema_components(
+            [_TWINS.get(kind, kind) for kind in wanted], ref_template=_REFERENCE
+        )
+        # `Page[Job]` comes out as `Page_Job_`, a poor name for a generated class.
+        text = re.sub(rb"Page[_\[](\w+?)[_\]]\"", rb'\1Page"', msgspec.json.encode(described))
+        references, components = msgspec.json.decode(text)
+        self._references: dict[Any, Json] = dict(zip(wanted, references, strict=True))
+        self.components: dict[str, Json] = components
+        _complete(components)
+
+    def of(self, kind: Any) -> Json:
+        return self._references[kind]
+
+    def query_parameters(self, kind: type[Struct]) -> list[Json]:
+        schema = msgspec.json.schema_components([kind])[1][kind.__name__]
+        fields = {name: _without_null(field) for name, field in schema["properties"].items()}
+        for name in ("startTime", "endTime"):
+            if name in fields:
+                fields[name]["description"] = schema["description"]
+        _add_second_spelling(fields)
+        return [
+            {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
+            | ({"description": field["description"]} if "description" in field else {})
+            for name, field in fields.items()
+        ]
+
+
+def _complete(components: dict[str, Json]) -> None:
+    job = components["JobRequest"]
+    job["examples"] = [_JOB_EXAMPLE]
+    for name, field in job["properties"].items():
+        field["description"] = _JOB_FIELDS[name]
+
+    # Only requests have the second spelling, so they get a schedule of their own.
+    schedule = components["ScheduleRequest"] = copy.deepcopy(components["Schedule"])
+    schedule["title"] = "ScheduleRequest"
+    reference = {"$ref": _REFERENCE.format(name="ScheduleRequest")}
+    components["PreviewRequest"]["properties"]["schedule"] = reference
+    job["properties"]["schedule"]["anyOf"] = [reference, {"type": "null"}]
+    for name in ("JobRequest", "ScheduleRequest", "DeadLetterFilter"):
+        _add_second_spelling(components[name]["properties"])
+    schedule["properties"]["type"] = {
+        "type": "string",
+        "enum": list(SCHEDULE_TYPES),
+        "description": "Optional: `cron` goes with `expression`, and `once` with `executeAt`",
+    }
+
+
+def _add_second_spelling(fields: dict[str, Json]) -> None:
+    for second, first in SECOND_SPELLING.items():
+        if first in fields:
+            description = f"The second spelling of `{first}`; give only one of the two"
+            fields[second] = fields[first] | {"description": description}
+
+
+def _without_null(field: Json) -> Json:
+    """A query has no null: a parameter is given or not."""
+    plain = {key: value for key, value in field.items() if value is not None}
+    choices = [choice for choice in plain.get("anyOf", ()) if choice != {"type": "null"}]
+    if len(choices) == 1:
+        del plain["anyOf"]
+        return {**choices[0], **plain}
+    return plain

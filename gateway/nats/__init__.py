@@ -1,0 +1,1 @@
+"""The API over NATS request/reply."""

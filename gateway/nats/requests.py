@@ -1,0 +1,132 @@
+"""Answers one NATS request by the matching route, within the size of a NATS message."""
+
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable, Mapping
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec import inspect as shapes
+from nats.micro.request import ERROR_CODE_HEADER, ERROR_HEADER
+
+from ...domain.models import Batch, Job, Page, ProblemDetails
+from ...domain.problems import Invalid, TooLarge
+from ...domain.reading.decoding import decode, decode_fields
+from ...domain.reading.fields import read_struct, read_value
+from ...domain.requests import BatchRequest, Nothing, PageQuery
+from .. import exchange
+from ..exchange import Reply
+from ..routes import ROUTES, Route
+from ..service.service import Service
+
+# Headers count towards the server's `max_payload`, and going over it closes the connection.
+HEADER_ROOM = 512
+# What one job takes in an abridged answer.
+ID_BYTES = len('{"jobId":"00000000-0000-0000-0000-000000000000"},')
+
+
+class Endpoint(NamedTuple):
+    """The routes behind one subject: for a request that names a job, and for one that does not."""
+
+    with_job: str | None = None
+    without_job: str | None = None
+    field: str = "jobId"
+
+
+ENDPOINTS = {
+    "create": Endpoint(without_job="createJob"),
+    "batch": Endpoint(without_job="createJobs"),
+    "list": Endpoint(without_job="listJobs"),
+    "get": Endpoint("getJob"),
+    "put": Endpoint("putJob", field="name"),
+    "update": Endpoint("updateJob"),
+    "cancel": Endpoint("cancelJob", "cancelJobs"),
+    "pause": Endpoint("pauseJob"),
+    "resume": Endpoint("resumeJob"),
+    "trigger": Endpoint("triggerJob"),
+    "runs": Endpoint("listJobRuns", "listRuns"),
+}
+
+
+async def answer(
+    service: Service, endpoint: str, headers: Mapping[str, str], data: bytes, max_payload: int
+) -> tuple[Reply, bytes]:
+    """The reply and its body, also when the request fails."""
+    try:
+        caller = await exchange.authenticate(service, headers)
+        route, ref, request = _read(ENDPOINTS[endpoint], data)
+
+        async def perform(fields: Struct) -> Reply:
+            query, body = (fields, Nothing()) if route.body is Nothing else (Nothing(), fields)
+            return await exchange.perform(service, route, caller, headers, ref, query, body)
+
+        fit = _read_to_fit if route.method == "GET" else _write_to_fit
+        return await fit(perform, request, max_payload - HEADER_ROOM)
+    except Exception as error:
+        reply = exchange.refusal(error, f"the NATS request `{endpoint}`")
+        assert isinstance(reply.value, ProblemDetails)
+        reply.headers |= {ERROR_CODE_HEADER: str(reply.status), ERROR_HEADER: reply.value.code}
+        return reply, exchange.encode(reply)
+
+
+def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct]:
+    if endpoint.with_job is None and endpoint.without_job:
+        route = ROUTES[endpoint.without_job]
+        return route, "", decode(data, _kind(route))
+    fields = decode_fields(data)
+    ref, name = "", endpoint.without_job
+    if endpoint.field in fields:
+        ref = read_value(fields.pop(endpoint.field), shapes.StrType(), endpoint.field)
+        name = endpoint.with_job
+    elif name == "cancelJobs" and "label" not in fields:
+        raise Invalid("give `jobId` to cancel one job, or `label` to cancel many")
+    if name is None:
+        raise Invalid(f"`{endpoint.field}` is missing: it says which job is meant")
+    return ROUTES[name], ref, read_struct(fields, _kind(ROUTES[name]))
+
+
+def _kind(route: Route) -> type[Struct]:
+    """No route has both a query and a body, so one object can hold the fields of either."""
+    return route.query if route.body is Nothing else route.body
+
+
+async def _read_to_fit(
+    perform: Callable[[Struct], Awaitable[Reply]], query: Struct, room: int
+) -> tuple[Reply, bytes]:
+    """A page that is too large is read again with a lower limit, to get the right cursor."""
+    while True:
+        reply = await perform(query)
+        if len(body := exchange.encode(reply)) <= room:
+            return reply, body
+        page = reply.value
+        if not (isinstance(page, Page) and isinstance(query, PageQuery) and len(page.items) > 1):
+            raise TooLarge(
+                f"the answer has {len(body):,} bytes, and this NATS server carries {room:,}:"
+                " ask over HTTP, or raise the server's `max_payload`",
+                code="answer_too_large",
+            )
+        ends = list(accumulate(len(msgspec.json.encode(item)) + 1 for item in page.items))
+        fitting = bisect_right(ends, room - (len(body) - ends[-1]))
+        query = msgspec.structs.replace(query, limit=max(1, min(fitting, len(ends) - 1)))
+
+
+async def _write_to_fit(
+    perform: Callable[[Struct], Awaitable[Reply]], request: Struct, room: int
+) -> tuple[Reply, bytes]:
+    """What is committed is never answered with an error: jobs that do not fit shrink to ids."""
+    if isinstance(request, BatchRequest) and len(request.jobs) > (most := room // ID_BYTES - 1):
+        raise TooLarge(
+            f"this NATS server's `max_payload` has room for the ids of {most:,} jobs:"
+            " send smaller batches",
+            code="answer_too_large",
+        )
+    reply = await perform(request)
+    if len(body := exchange.encode(reply)) <= room:
+        return reply, body
+    abridged: dict[str, Any] = {"abridged": True}
+    if isinstance(reply.value, Batch):
+        abridged["items"] = [{"jobId": job.job_id} for job in reply.value.items]
+    elif isinstance(reply.value, Job):
+        abridged["jobId"] = reply.value.job_id
+    return reply, msgspec.json.encode(abridged)

@@ -1,0 +1,1 @@
+"""What each route does, whichever way its request came."""

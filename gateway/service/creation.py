@@ -1,0 +1,132 @@
+"""Creates jobs. Requests that arrive together share one commit."""
+
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+
+from msgspec import json
+
+from ...actors.membership import Membership
+from ...domain.callers import Answer, Call, Caller
+from ...domain.ids import JobIds
+from ...domain.jobs.definition import Definition
+from ...domain.jobs.validation import define
+from ...domain.models import Batch, Job
+from ...domain.problems import Invalid, Problem, Unavailable
+from ...domain.requests import JobRequest
+from ...domain.timing.calendars import calendar_of, one_off_time
+from ...store.batcher import Batcher
+from ...store.database import Database, Session
+from ...store.jobs.idempotency import Keyed, find_keys, take_keys
+from ...store.jobs.stored import NewJob, insert_jobs
+from .access import Access, check_limits_exist, check_quotas, writer
+from .idempotency import first_answer, keyed
+from .views import add_warnings, new_job_view
+
+T = TypeVar("T")
+
+
+class Order(NamedTuple):
+    caller: Caller
+    jobs: list[NewJob]
+    key: Keyed | None = None
+
+
+class Creation:
+    def __init__(self, db: Database, membership: Membership, access: Access) -> None:
+        self._db = db
+        self._membership = membership
+        self._access = access
+        self._ids = JobIds()
+        self._orders = Batcher(self._commit, batch=1000, mailbox=50_000)
+
+    async def create(self, call: Call, request: JobRequest) -> Answer[Job]:
+        return await self._create(call, [request], Job, lambda views: views[0])
+
+    async def create_batch(self, call: Call, requests: list[JobRequest]) -> Answer[Batch]:
+        return await self._create(call, requests, Batch, lambda views: Batch(items=views))
+
+    def new_job(self, call: Call, definition: Definition, *, paused: bool) -> NewJob:
+        now, (job_id,) = self._ids.take(self._membership.clock.now(), 1)
+        return self._new_job(call, job_id, now, definition, paused)
+
+    def _new_job(
+        self, call: Call, job_id: str, now: datetime, definition: Definition, paused: bool
+    ) -> NewJob:
+        caller = call.caller
+        self._access.check_job(caller, definition)
+        first = first_time(definition, now, job_id)
+        return NewJob(
+            job_id, caller.tenant, definition, paused, now, first, caller.key_id, call.traceparent
+        )
+
+    async def _create(
+        self,
+        call: Call,
+        requests: list[JobRequest],
+        kind: type[T],
+        answer_of: Callable[[list[Job]], T],
+    ) -> Answer[T]:
+        caller, roster = writer(call), self._membership.roster
+        key = keyed(call, kind.__name__, requests)
+        now, ids = self._ids.take(self._membership.clock.now(), len(requests))
+        jobs: list[NewJob] = []
+        try:
+            with naming_the_job(jobs, batch=kind is Batch):
+                for job_id, request in zip(ids, requests, strict=True):
+                    paused = request.paused is True
+                    jobs.append(self._new_job(call, job_id, now, define(request), paused))
+        except Problem as problem:
+            # What was right at first may be wrong by now, such as an `endAt` that has passed.
+            if key and not isinstance(problem, Unavailable):
+                async with self._db.session() as session:
+                    if earlier := (await find_keys(session, [key[:2]])).get(key[:2]):
+                        return first_answer(key, earlier, kind)
+            raise
+        views = [new_job_view(job, roster) for job in jobs]
+        add_warnings(views, caller, roster)
+        answer = answer_of(views)
+        order = Order(caller, jobs, key and key._replace(answer=json.encode(answer)))
+        size = sum(1 + len(job.definition.payload) // 4096 for job in jobs)
+        earlier = await self._orders.submit(order, size)
+        return first_answer(key, earlier, kind) if key and earlier else Answer(answer)
+
+    async def _commit(self, orders: list[Order]) -> list[Keyed | None]:
+        async with self._db.transaction() as session:
+            keys = [order.key for order in orders if order.key]
+            taken = iter(await take_keys(session, keys) if keys else ())
+            earlier = [order.key and next(taken) for order in orders]
+            await store_orders(session, [o for o, e in zip(orders, earlier, strict=True) if not e])
+        return earlier
+
+
+async def store_orders(session: Session, orders: Sequence[Order]) -> None:
+    limits: dict[str, set[str | None]] = {}
+    for caller, jobs, _ in orders:
+        limits.setdefault(caller.tenant, set()).update([job.definition.limit_name for job in jobs])
+    for tenant, names in limits.items():
+        await check_limits_exist(session, tenant, names)
+    await check_quotas(session, [(order.caller, len(order.jobs)) for order in orders])
+    if new := [job for order in orders for job in order.jobs]:
+        await insert_jobs(session, new)
+
+
+def first_time(job: Definition, now: datetime, job_id: str) -> datetime:
+    if not job.schedule.recurring:
+        return one_off_time(job.schedule, now)
+    if (first := calendar_of(job.schedule, now, job_id).first()) is None:
+        raise Invalid("`schedule` has no occurrence from now on: move `endAt`", code="never_fires")
+    return first
+
+
+@contextmanager
+def naming_the_job(done: Sized, *, batch: bool) -> Iterator[None]:
+    """In a batch, a problem says which job it is about: the one after those `done`."""
+    try:
+        yield
+    except Problem as problem:
+        if batch:
+            problem.detail = f"`jobs[{len(done)}]`: {problem.detail}"
+            problem.args = (problem.detail,)
+        raise

@@ -1,0 +1,229 @@
+"""Replaces, edits, pauses, resumes and cancels jobs.
+
+Each holds the job's lock until it commits, and voids the job's claims. So once it has answered,
+no attempt is granted for what the job was before.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from ...actors.membership import Membership
+from ...domain.callers import Call
+from ...domain.jobs.definition import Definition
+from ...domain.jobs.validation import check_name, define, parse_labels
+from ...domain.models import Batch, Cancelled, Job
+from ...domain.problems import Conflict, Invalid
+from ...domain.requests import JobRequest
+from ...store.database import Database, Session
+from ...store.fires.edit import Change, cancel_jobs, change_jobs
+from ...store.jobs.lists import labelled_ids, matching_ids, rarest_label, read_jobs
+from ...store.jobs.stored import (
+    NameTaken,
+    NewJob,
+    StoredJob,
+    add_events,
+    label_texts,
+    lock_jobs,
+    lock_names,
+    resolve,
+)
+from .access import Access, check_limits_exist, writer
+from .creation import Creation, Order, first_time, naming_the_job, store_orders
+from .lookup import check_version, locked_job
+from .views import add_warnings, job_views
+
+CANCEL_BATCH = 500
+
+_FIELD_NAMES = {
+    "task": "type",
+    "host": "target",
+    "max_retries": "maxRetries",
+    "backoff_initial": "backoff",
+    "backoff_factor": "backoff",
+    "backoff_max": "backoff",
+    "catch_up": "catchUp",
+    "limit_name": "limitName",
+}
+
+
+class Edits:
+    def __init__(
+        self, db: Database, membership: Membership, access: Access, creation: Creation
+    ) -> None:
+        self._db = db
+        self._membership = membership
+        self._access = access
+        self._creation = creation
+
+    async def put(self, call: Call, name: str, request: JobRequest) -> tuple[Job, bool]:
+        """The job, and whether it is new."""
+        name = check_name(name, "name")
+        if isinstance(request.name, str) and check_name(request.name, "name") != name:
+            raise Invalid(f"`name` differs from `{name}`, the name being put: leave it out")
+        views, created = await self._put(call, [replace(request, name=name)], batch=False)
+        return views[0], bool(created)
+
+    async def put_batch(self, call: Call, requests: list[JobRequest]) -> Batch:
+        views, _ = await self._put(call, requests, batch=True)
+        return Batch(items=views)
+
+    async def update(self, call: Call, ref: str, request: JobRequest) -> Job:
+        writer(call)
+        async with self._db.transaction() as session:
+            job = await locked_job(session, call, ref)
+            if job.finished:
+                raise Conflict(f"the job is {job.status}: create a new one", code="job_finished")
+            now = self._membership.clock.now()
+            definition = define(request, job.definition, patch=True)
+            if change := self._change(call, job, definition, request, now):
+                await _apply(session, call, [change], now)
+            return (await self._views(session, call, [job.id]))[0]
+
+    async def pause(self, call: Call, ref: str) -> Job:
+        return await self.update(call, ref, JobRequest(paused=True))
+
+    async def resume(self, call: Call, ref: str) -> Job:
+        return await self.update(call, ref, JobRequest(paused=False))
+
+    async def cancel(self, call: Call, ref: str, *, abort: bool) -> Job:
+        writer(call)
+        async with self._db.transaction() as session:
+            job = await locked_job(session, call, ref)
+            await self._cancel(session, call, [job], abort)
+            rows = await read_jobs(session, job.tenant, [job.id])
+            return (await job_views(session, rows, self._membership.roster))[0]
+
+    async def cancel_by_label(self, call: Call, label: list[str], *, abort: bool) -> Cancelled:
+        """Works in steps, each committed by itself. After a failure, asking again does the rest."""
+        tenant = writer(call).tenant
+        labels = label_texts(parse_labels(label))
+        async with self._db.session() as session:
+            rarest, _ = await rarest_label(session, tenant, labels)
+        if rarest is None:
+            raise Invalid("say which jobs to cancel, as in `?label=team:billing`")
+        count, last = 0, None
+        while True:
+            async with self._db.transaction() as session:
+                ids = await labelled_ids(session, tenant, rarest, last, CANCEL_BATCH)
+                if not ids:
+                    return Cancelled(count=count)
+                wanted = await matching_ids(session, ids, labels, finished_too=abort)
+                found = await lock_jobs(session, tenant, wanted)
+                found = [j for j in found if set(labels) <= set(label_texts(j.definition.labels))]
+                count += await self._cancel(session, call, found, abort)
+            last = ids[-1]
+
+    async def _cancel(
+        self, session: Session, call: Call, found: list[StoredJob], abort: bool
+    ) -> int:
+        done = await cancel_jobs(session, found, self._membership.clock.now(), abort=abort)
+        detail = "running attempts are aborted" if abort else None
+        await add_events(session, call.caller.key_id, [(j.id, "cancelled", detail) for j in done])
+        return len(done)
+
+    async def _put(
+        self, call: Call, requests: list[JobRequest], *, batch: bool
+    ) -> tuple[list[Job], list[NewJob]]:
+        writer(call)
+        names: dict[str, None] = {}
+        with naming_the_job(names, batch=batch):
+            for request in requests:
+                if not isinstance(request.name, str):
+                    raise Invalid("a job that is put needs a `name`")
+                if (name := check_name(request.name, "name")) in names:
+                    raise Invalid(f"the name `{name}` is given twice")
+                names[name] = None
+        try:
+            return await self._upsert(call, list(names), requests, batch)
+        except NameTaken:  # a POST or a rename got there first, so now there is a job to replace
+            return await self._upsert(call, list(names), requests, batch)
+
+    async def _upsert(
+        self, call: Call, names: list[str], requests: list[JobRequest], batch: bool
+    ) -> tuple[list[Job], list[NewJob]]:
+        tenant = call.caller.tenant
+        async with self._db.transaction() as session:
+            await lock_names(session, tenant, names)
+            found = await resolve(session, tenant, names)
+            locked = await lock_jobs(session, tenant, [job_id for job_id in found if job_id])
+            current = {job.definition.name: job for job in locked}
+            now = self._membership.clock.now()
+            ids: list[str] = []
+            created, changes = [], []
+            with naming_the_job(ids, batch=batch):
+                for name, request in zip(names, requests, strict=True):
+                    job = current.get(name)
+                    check_version(call, job)
+                    definition = define(request, job.definition if job else None)
+                    if job is None or (job.finished and _asks_for_more(job, definition)):
+                        new = self._creation.new_job(
+                            call, definition, paused=request.paused is True
+                        )
+                        created.append(new)
+                        ids.append(new.id)
+                        continue
+                    if not job.finished and (
+                        change := self._change(call, job, definition, request, now)
+                    ):
+                        changes.append(change)
+                    ids.append(job.id)
+            await _apply(session, call, changes, now)
+            await store_orders(session, [Order(call.caller, created)])
+            return await self._views(session, call, ids), created
+
+    def _change(
+        self, call: Call, job: StoredJob, definition: Definition, request: JobRequest, now: datetime
+    ) -> Change | None:
+        status = (
+            job.status if request.paused is UNSET else "PAUSED" if request.paused else "SCHEDULED"
+        )
+        debounced = request.schedule is not UNSET and definition.schedule.delay is not None
+        restarts = debounced or definition.schedule != job.definition.schedule
+        if not restarts and status == job.status and definition == job.definition:
+            return None
+        if (definition.task, definition.host) != (job.definition.task, job.definition.host):
+            self._access.check_job(call.caller, definition)
+        new = replace(job, definition=definition, status=status, version=job.version + 1)
+        if not restarts:
+            return Change(job, new)
+        return Change(job, replace(new, anchor=now), first_time(definition, now, job.id))
+
+    async def _views(self, session: Session, call: Call, job_ids: list[str]) -> list[Job]:
+        rows = await read_jobs(session, call.caller.tenant, job_ids)
+        views = await job_views(session, rows, self._membership.roster)
+        add_warnings(views, call.caller, self._membership.roster)
+        return views
+
+
+def _asks_for_more(finished: StoredJob, definition: Definition) -> bool:
+    """A job that ran its course does not run again for being put. A cancelled one comes back."""
+    restarts = definition.schedule.delay is not None or finished.status == "CANCELLED"
+    return restarts or definition != finished.definition
+
+
+async def _apply(session: Session, call: Call, changes: Sequence[Change], now: datetime) -> None:
+    if not changes:
+        return
+    limits = {
+        new.definition.limit_name
+        for old, new, _ in changes
+        if new.definition.limit_name != old.definition.limit_name
+    }
+    await check_limits_exist(session, call.caller.tenant, limits)
+    await change_jobs(session, changes, now)
+    events: list[tuple[str, str, str | None]] = []
+    for old, new, first in changes:
+        fields = {
+            _FIELD_NAMES.get(field, field)
+            for field in Definition.__struct_fields__
+            if getattr(old.definition, field) != getattr(new.definition, field)
+            or (first and field == "schedule")
+        }
+        if fields:
+            events.append((old.id, "edited", ", ".join(sorted(fields))))
+        if new.status != old.status:
+            events.append((old.id, "paused" if new.status == "PAUSED" else "resumed", None))
+    await add_events(session, call.caller.key_id, events)

@@ -1,0 +1,84 @@
+"""Turns the filters and cursors of list requests into what the store takes."""
+
+import base64
+from collections.abc import Awaitable
+from datetime import datetime
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from ...domain.callers import Call
+from ...domain.jobs.validation import check_task, check_text, parse_labels
+from ...domain.models import Alert, Limit, Page, TaskInfo
+from ...domain.problems import Invalid
+from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
+from ...domain.timing.times import parse_time
+from ...store.database import Session
+from ...store.jobs.history import RunFilter
+from ...store.jobs.lists import JobFilter
+from ...store.jobs.stored import label_texts
+from .lookup import job_id_of
+
+T = TypeVar("T")
+Named = TypeVar("Named", Alert, Limit, TaskInfo)
+
+# The parts of cursors. A cursor comes from outside, so each is checked as it is decoded.
+Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
+JobId = Annotated[str, Meta(pattern=r"\A[0-7][0-9a-f]{7}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
+Name = Annotated[str, Meta(pattern=r"\A[!-~]*\Z")]
+Number = Annotated[int, Meta(ge=0, le=1 << 62)]
+Microseconds = Annotated[int, Meta(ge=0, le=1 << 57)]
+
+
+def cursor_of(*position: object) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).rstrip(b"=").decode()
+
+
+def position_of(cursor: str | None, kind: type[T]) -> T | None:
+    if not cursor:
+        return None
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=kind)
+    except (ValueError, RecursionError):
+        raise Invalid("`cursor` is not a `nextCursor` of this list", code="bad_cursor") from None
+
+
+async def page_by_name(whole: Awaitable[Page[Named]], query: NamedQuery) -> Page[Named]:
+    items = (await whole).items
+    (after,) = position_of(query.cursor, tuple[Name]) or ("",)
+    rest = [item for item in items if item.name > after]
+    page = rest[: query.limit]
+    return Page(items=page, next_cursor=cursor_of(page[-1].name) if rest[len(page) :] else None)
+
+
+def job_filter(query: JobQuery) -> JobFilter:
+    return JobFilter(
+        status=query.status,
+        task=query.type and check_task(query.type, "type"),
+        last_status=query.last_run_status,
+        labels=label_texts(parse_labels(query.label)),
+        start=_time(query.start_time, "startTime"),
+        end=_time(query.end_time, "endTime"),
+        name_prefix=query.name_prefix and check_text(query.name_prefix, "namePrefix"),
+    )
+
+
+def run_filter(query: RunQuery | DeadLetterFilter) -> RunFilter:
+    return RunFilter(
+        status=query.status if isinstance(query, RunQuery) else None,
+        task=query.type and check_task(query.type, "type"),
+        error_code=query.error_code and check_text(query.error_code, "errorCode"),
+        labels=label_texts(parse_labels(query.label)),
+        start=_time(query.start_time, "startTime"),
+        end=_time(query.end_time, "endTime"),
+    )
+
+
+async def dead_letter_filter(session: Session, call: Call, query: DeadLetterFilter) -> RunFilter:
+    job_id = None if query.job_id is None else await job_id_of(session, call, query.job_id)
+    return run_filter(query)._replace(job_id=job_id)
+
+
+def _time(text: str | None, field: str) -> datetime | None:
+    return None if text is None else parse_time(text, field)

@@ -1,0 +1,197 @@
+"""Fires that are asked for by hand: triggers, backfills and replays. None extends a schedule."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+from msgspec.structs import replace
+
+from ...actors.membership import Membership
+from ...domain.callers import Answer, Call
+from ...domain.firing.lanes import lane_key
+from ...domain.firing.settling import Skip
+from ...domain.ids import as_uuid, bucket_of, fire_id_of, trigger_time
+from ...domain.models import Backfilled, Replayed, Triggered
+from ...domain.problems import Conflict, Invalid, quoted
+from ...domain.requests import BackfillRequest, DeadLetterFilter, ReplayRequest
+from ...domain.timing.calendars import calendar_of
+from ...domain.timing.times import format_time, parse_time
+from ...store.database import Database, Session
+from ...store.fires.finish import record_unborn, skipped
+from ...store.fires.waiting import NewFire, add_fires, fires_of, gate, is_busy
+from ...store.jobs import dead_letters, history
+from ...store.jobs.stored import StoredJob, add_events, lock_jobs, reopen_jobs
+from .access import check_quotas, check_task_allowed, writer
+from .filters import dead_letter_filter
+from .idempotency import keyed, once
+from .lookup import locked_job
+
+MOST_BACKFILLED = 10_000
+MOST_REPLAYED = 50_000
+_REPLAY_STEP = 2000
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Extras:
+    def __init__(self, db: Database, membership: Membership) -> None:
+        self._db = db
+        self._clock = membership.clock
+
+    async def trigger(self, call: Call, ref: str) -> Answer[Triggered]:
+        writer(call)
+        work = partial(self._trigger, call, ref)
+        return await once(self._db, keyed(call, "trigger", ref), Triggered, work)
+
+    async def backfill(self, call: Call, ref: str, request: BackfillRequest) -> Answer[Backfilled]:
+        writer(call)
+        work = partial(self._backfill, call, ref, request)
+        return await once(self._db, keyed(call, "backfill", ref, request), Backfilled, work)
+
+    async def replay(self, call: Call, request: ReplayRequest) -> Answer[Replayed]:
+        writer(call)
+        if (request.fire_ids is not None) + (request.filter is not None) + request.all != 1:
+            raise Invalid("give exactly one of `fireIds`, `filter` and `all`")
+        work = partial(self._replay, call, request)
+        return await once(self._db, keyed(call, "replay", request), Replayed, work)
+
+    async def _trigger(self, call: Call, ref: str, session: Session) -> Triggered:
+        job = await _runnable_job(session, call, ref)
+        # Triggers of one job hold its lock in turn, so Postgres's clock tells them apart.
+        at = trigger_time(await session.fetchval("SELECT clock_timestamp()"))
+        deadline = job.definition.deadline
+        fire = _fire(job, at, at)._replace(
+            state="pending",
+            origin="trigger",
+            start_by=at + deadline if deadline else None,
+            ignores_pause=job.status == "PAUSED",
+        )
+        fire_id = fire_id_of(job.id, at)
+        if job.definition.overlap == "skip" and await is_busy(session, job.id):
+            await record_unborn(session, [(fire.lane, skipped(job.id, Skip("overlap", at, at)))])
+        else:
+            await _add(session, call, [job], [fire])
+        await add_events(session, call.caller.key_id, [(job.id, "triggered", fire_id)])
+        return Triggered(job_id=job.id, fire_id=fire_id, scheduled_for=at)
+
+    async def _backfill(
+        self, call: Call, ref: str, request: BackfillRequest, session: Session
+    ) -> Backfilled:
+        start = parse_time(request.start_time, "startTime")
+        end = parse_time(request.end_time, "endTime")
+        if end <= start:
+            raise Invalid("`endTime` must be later than `startTime`")
+        job = await _runnable_job(session, call, ref)
+        if not job.definition.schedule.recurring:
+            raise Conflict(
+                "only a recurring job can be backfilled: trigger it", code="not_recurring"
+            )
+        now = self._clock.now()
+        existing = await fires_of(session, [job.id])
+        # From the head on, occurrences are the schedule's own to fire.
+        times = _occurrences(
+            job, start, min(end, now, *(f.scheduled_for for f in existing if f.is_head))
+        )
+        waiting = {fire.scheduled_for for fire in existing}.intersection(times)
+        succeeded = (
+            set() if request.force else await history.succeeded_among(session, job.id, times)
+        )
+        times = [at for at in times if at not in waiting and at not in succeeded]
+        if times and not request.dry_run:
+            await dead_letters.take_dead_letters(session, [fire_id_of(job.id, at) for at in times])
+            await _add(session, call, [job], [_fire(job, at, now) for at in times])
+            detail = f"{len(times):,} from {format_time(times[0])} to {format_time(times[-1])}"
+            await add_events(session, call.caller.key_id, [(job.id, "backfilled", detail)])
+        return Backfilled(
+            count=len(times),
+            already_succeeded=len(succeeded - waiting),
+            already_waiting=len(waiting),
+            occurrences=times[:1000],
+            dry_run=request.dry_run,
+        )
+
+    async def _replay(self, call: Call, request: ReplayRequest, session: Session) -> Replayed:
+        tenant = call.caller.tenant
+        wanted = await dead_letter_filter(session, call, request.filter or DeadLetterFilter())
+        fire_ids = (
+            None if request.fire_ids is None else [_fire_id(text) for text in request.fire_ids]
+        )
+        found = await dead_letters.find_replayable(
+            session, tenant, wanted, fire_ids, MOST_REPLAYED + 1
+        )
+        more, found = len(found) > MOST_REPLAYED, found[:MOST_REPLAYED]
+        if request.dry_run:
+            return Replayed(count=len(found), more=more, dry_run=True)
+
+        owners: dict[str, StoredJob] = {}
+        job_ids = sorted({job_id for _, job_id in found})
+        for start in range(0, len(job_ids), _REPLAY_STEP):
+            for job in await lock_jobs(session, tenant, job_ids[start : start + _REPLAY_STEP]):
+                if job.status != "CANCELLED":
+                    check_task_allowed(call.caller, job.definition.task)
+                    # Only what places a fire is kept: 50,000 payloads might not fit in memory.
+                    job.definition = replace(job.definition, payload=b"")
+                    owners[job.id] = job
+        letters = await dead_letters.take_dead_letters(
+            session, [fire_id for fire_id, job_id in found if job_id in owners]
+        )
+        now, gap = self._clock.now(), timedelta(seconds=1 / request.rate)
+        replays = [
+            _fire(owners[job_id], at, now + n * gap)._replace(origin="replay")
+            for n, (job_id, at) in enumerate(letters)
+        ]
+        counts = Counter(job_id for job_id, _ in letters)
+        await _add(session, call, [owners[job_id] for job_id in counts], replays)
+        events = [
+            (job_id, "replayed", f"{count:,} of its dead letters")
+            for job_id, count in counts.items()
+        ]
+        await add_events(session, call.caller.key_id, events)
+        return Replayed(count=len(letters), more=more, dry_run=False)
+
+
+async def _runnable_job(session: Session, call: Call, ref: str) -> StoredJob:
+    job = await locked_job(session, call, ref)
+    if job.status == "CANCELLED":
+        raise Conflict("the job is CANCELLED: create a new one", code="job_finished")
+    check_task_allowed(call.caller, job.definition.task)
+    return job
+
+
+def _fire(job: StoredJob, scheduled_for: datetime, due_at: datetime) -> NewFire:
+    lane, bucket = lane_key(job.tenant, job.definition), bucket_of(job.id)
+    paused = job.status == "PAUSED"
+    return NewFire(
+        job.id, scheduled_for, due_at, lane, bucket, "held" if paused else "pending", "backfill"
+    )
+
+
+async def _add(
+    session: Session, call: Call, owners: Sequence[StoredJob], added: Sequence[NewFire]
+) -> None:
+    if reopened := [job.id for job in owners if job.finished]:
+        await check_quotas(session, [(call.caller, len(reopened))])
+        await reopen_jobs(session, reopened)
+    await add_fires(session, added)
+    await gate(session, [job.id for job in owners if job.definition.overlap != "allow"])
+
+
+def _occurrences(job: StoredJob, start: datetime, end: datetime) -> list[datetime]:
+    calendar = calendar_of(job.definition.schedule, job.anchor, job.id)
+    times: list[datetime] = []
+    at = calendar.next_after(start - _MICROSECOND)
+    while at is not None and at < end:
+        if len(times) == MOST_BACKFILLED:
+            raise Invalid(
+                f"the range has over {MOST_BACKFILLED:,} occurrences:"
+                f" end this backfill at {format_time(at)}, and begin another there"
+            )
+        times.append(at)
+        at = calendar.next_after(at)
+    return times
+
+
+def _fire_id(text: str) -> str:
+    if (fire_id := as_uuid(text)) is None:
+        raise Invalid(f"`fireIds`: {quoted(text)} is not a fire id")
+    return fire_id

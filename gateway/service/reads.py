@@ -1,0 +1,134 @@
+"""Reads jobs, runs, events and dead letters, and previews schedules."""
+
+from datetime import datetime
+
+from asyncpg import Record
+
+from ...actors.membership import Membership
+from ...domain.callers import Call
+from ...domain.ids import from_microseconds, microseconds
+from ...domain.models import DeadLetter, Event, Job, Page, Preview, Run
+from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, PreviewRequest, RunQuery
+from ...domain.schedule import normalise
+from ...domain.timing.calendars import calendar_of, preview
+from ...domain.timing.times import parse_time
+from ...store.database import Database, Session
+from ...store.fires.waiting import fires_of
+from ...store.jobs import dead_letters, history
+from ...store.jobs.lists import list_events, list_jobs, read_jobs
+from ...store.jobs.stored import stored_job
+from .filters import (
+    Id,
+    JobId,
+    Microseconds,
+    Name,
+    Number,
+    cursor_of,
+    dead_letter_filter,
+    job_filter,
+    position_of,
+    run_filter,
+)
+from .lookup import job_id_of, no_such
+from .views import job_views, run_view
+
+
+class Reads:
+    def __init__(self, db: Database, membership: Membership) -> None:
+        self._db = db
+        self._membership = membership
+
+    async def job(self, call: Call, ref: str) -> Job:
+        async with self._db.session() as session:
+            row = await _job_row(session, call, ref)
+            return (await job_views(session, [row], self._membership.roster))[0]
+
+    async def next_fires(self, call: Call, ref: str, most: int) -> list[datetime]:
+        """A recurring job's own coming occurrences, jitter included. None while it is paused."""
+        async with self._db.session() as session:
+            job = stored_job(await _job_row(session, call, ref))
+            heads = [f for f in await fires_of(session, [job.id]) if f.state == "head"]
+        if not heads:
+            return []
+        calendar = calendar_of(job.definition.schedule, job.anchor, job.id)
+        times, most = [heads[0].scheduled_for], min(most, heads[0].remaining or most)
+        while len(times) < most and (following := calendar.next_after(times[-1])):
+            times.append(following)
+        return times
+
+    async def jobs(self, call: Call, query: JobQuery) -> Page[Job]:
+        wanted, after = job_filter(query), position_of(query.cursor, tuple[JobId, Name])
+        async with self._db.session() as session:
+            rows, more = await list_jobs(session, call.caller.tenant, wanted, after, query.limit)
+            items = await job_views(session, rows, self._membership.roster)
+        cursor = cursor_of(items[-1].job_id, items[-1].name or "") if more else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def runs(self, call: Call, query: RunQuery, ref: str | None = None) -> Page[Run]:
+        """Running attempts come first. They have no `finishedAt`, so time bounds leave them out."""
+        tenant, wanted, most = call.caller.tenant, run_filter(query), query.limit + 1
+        position = position_of(query.cursor, tuple[Microseconds | None, Number])
+        finished_at, last_id = position or (None, None)
+        rows: list[Record] = []
+        async with self._db.session() as session:
+            if ref is not None:
+                wanted = wanted._replace(job_id=(await _job_row(session, call, ref))["id"])
+            finished_only = wanted.start or wanted.end or wanted.error_code
+            if finished_at is None and wanted.status in (None, "RUNNING") and not finished_only:
+                rows = await history.list_running(session, tenant, wanted, last_id, most)
+            if wanted.status != "RUNNING" and len(rows) < most:
+                before = (
+                    None if finished_at is None else (from_microseconds(finished_at), last_id or 0)
+                )
+                finished = await history.list_finished(session, tenant, wanted, before, most)
+                # An attempt that ended between the two reads is shown as it ended.
+                ended = {row["id"] for row in finished}
+                rows = [row for row in rows if row["id"] not in ended] + finished
+        items = [run_view(row["job_id"], row) for row in rows[: query.limit]]
+        cursor = None
+        if len(rows) > query.limit:
+            last = items[-1]
+            cursor = cursor_of(
+                last.finished_at and microseconds(last.finished_at), int(last.run_id)
+            )
+        return Page(items=items, next_cursor=cursor)
+
+    async def events(self, call: Call, ref: str, query: PageQuery) -> Page[Event]:
+        (before,) = position_of(query.cursor, tuple[Number]) or (None,)
+        async with self._db.session() as session:
+            job_id = (await _job_row(session, call, ref))["id"]
+            rows = await list_events(session, job_id, before, query.limit + 1)
+        items = [
+            Event(event_id=event_id, action=action, by=by, at=at, detail=detail)
+            for event_id, action, by, at, detail in rows[: query.limit]
+        ]
+        cursor = cursor_of(items[-1].event_id) if len(rows) > query.limit else None
+        return Page(items=items, next_cursor=cursor)
+
+    async def dead_letters(self, call: Call, query: DeadLetterQuery) -> Page[DeadLetter]:
+        position = position_of(query.cursor, tuple[Microseconds, Id])
+        before = position and (from_microseconds(position[0]), position[1])
+        async with self._db.session() as session:
+            wanted = await dead_letter_filter(session, call, query)
+            rows = await dead_letters.list_dead_letters(
+                session, call.caller.tenant, wanted, query.limit + 1, before
+            )
+        items = [DeadLetter(**row) for row in rows[: query.limit]]
+        cursor = None
+        if len(rows) > query.limit:
+            cursor = cursor_of(microseconds(items[-1].failed_at), items[-1].fire_id)
+        return Page(items=items, next_cursor=cursor)
+
+    async def preview(self, call: Call, request: PreviewRequest) -> Preview:
+        schedule = normalise(request.schedule)
+        given = request.after
+        after = self._membership.clock.now() if given is None else parse_time(given, "after")
+        return Preview(next=preview(schedule, after, request.count))
+
+
+async def _job_row(session: Session, call: Call, ref: str) -> Record:
+    job_id = await job_id_of(session, call, ref)
+    rows = await read_jobs(session, call.caller.tenant, [job_id])
+    if not rows:
+        raise no_such("job", ref)
+    return rows[0]

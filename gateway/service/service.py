@@ -1,0 +1,33 @@
+"""The job service. HTTP, NATS and the dashboard are thin adapters over it."""
+
+from collections.abc import Sequence
+
+from ...actors.membership import Membership
+from ...config.settings import Network
+from ...store.database import Database
+from .access import Access
+from .alerts import Alerts
+from .creation import Creation
+from .edits import Edits
+from .limits import Limits
+from .manual_fires import Extras
+from .reads import Reads
+from .sign_ins import SignIns
+from .stats import Insight
+
+
+class Service:
+    def __init__(
+        self, db: Database, membership: Membership, allowed_networks: Sequence[Network]
+    ) -> None:
+        access = Access(db, allowed_networks)
+        self.authenticate = access.authenticate
+        self.clock = membership.clock
+        self.sign_ins = SignIns(db, access)
+        self.creation = Creation(db, membership, access)
+        self.edits = Edits(db, membership, access, self.creation)
+        self.extras = Extras(db, membership)
+        self.reads = Reads(db, membership)
+        self.insight = Insight(db, membership)
+        self.limits = Limits(db)
+        self.alerts = Alerts(db, access)

@@ -1,0 +1,112 @@
+"""Answers "why has this not run?" for a whole tenant: its tasks, workers, backlog and lateness."""
+
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+from asyncpg import Record
+
+from ...actors.membership import Membership
+from ...domain.callers import Call
+from ...domain.firing.lanes import lane_of
+from ...domain.firing.tally import quantile
+from ...domain.models import Lateness, NodeInfo, Page, Stats, StatsPoint, TaskInfo, WorkerInfo
+from ...domain.problems import Invalid
+from ...domain.requests import StatsQuery
+from ...domain.timing.durations import format_duration, parse_duration
+from ...store import stats
+from ...store.database import Database
+from ...store.fires import lanes
+from ...store.fires.lanes import Backlog
+
+POINTS = 60
+
+
+class Insight:
+    def __init__(self, db: Database, membership: Membership) -> None:
+        self._db = db
+        self._membership = membership
+
+    async def tasks(self, call: Call, count_to: int | None = None) -> Page[TaskInfo]:
+        """Those that the tenant has fires for, and those with a live worker that it may use.
+
+        Here and in `stats`, `count_to` cuts the count of each lane's backlog short.
+        """
+        caller, roster = call.caller, self._membership.roster
+        by_task: dict[str, list[Backlog]] = {
+            task: [] for task in roster.executors if caller.tasks is None or task in caller.tasks
+        }
+        async with self._db.session() as session:
+            for backlog in await lanes.backlog_of(session, caller.tenant, count_to):
+                by_task.setdefault(lane_of(backlog.lane).task, []).append(backlog)
+        items = [
+            TaskInfo(
+                name=task,
+                workers=[
+                    WorkerInfo(worker_id=e.id, concurrency=e.concurrency, started_at=e.started_at)
+                    for e in roster.executors.get(task, ())
+                ],
+                backlog=sum(backlog.due for backlog in backlogs),
+                running=sum(backlog.running for backlog in backlogs),
+                oldest_due_at=min((b.oldest for b in backlogs if b.oldest), default=None),
+            )
+            for task, backlogs in sorted(by_task.items())
+        ]
+        return Page(items=items, next_cursor=None)
+
+    async def stats(self, call: Call, query: StatsQuery, count_to: int | None = None) -> Stats:
+        window = parse_duration(query.window, "window")
+        if not timedelta(minutes=1) <= window <= timedelta(days=1):
+            raise Invalid("`window` must be from 1m to 1d")
+        slots = int(window.total_seconds()) // stats.SLOT_SECONDS
+        step = -(-slots // POINTS) * stats.SLOT_SECONDS
+        now = self._membership.clock.seconds()
+        count = -(-slots * stats.SLOT_SECONDS // step)
+        start = int(now // step - count + 1) * step
+        async with self._db.session() as session:
+            rows = await stats.slots_since(session, call.caller.tenant, _time(start))
+            backlogs = await lanes.backlog_of(session, call.caller.tenant, count_to)
+
+        steps: list[list[Record]] = [[] for _ in range(count)]
+        for row in rows:
+            steps[min(int(row["at"].timestamp() - start) // step, count - 1)].append(row)
+        total = _point(start, rows)
+        return Stats(
+            window=format_duration(window),
+            step=format_duration(timedelta(seconds=step)),
+            started=total.started,
+            succeeded=total.succeeded,
+            failed=total.failed,
+            skipped=total.skipped,
+            rate=round(total.started / (now - start), 3),
+            lateness=total.lateness,
+            backlog=sum(backlog.due for backlog in backlogs),
+            running=sum(backlog.running for backlog in backlogs),
+            series=[_point(start + n * step, step_rows) for n, step_rows in enumerate(steps)],
+            nodes=self.nodes(),
+        )
+
+    def nodes(self) -> list[NodeInfo]:
+        return [
+            NodeInfo(node_id=n.id, roles=n.roles, buckets=n.buckets, started_at=n.started_at)
+            for n in self._membership.roster.nodes
+        ]
+
+
+def _time(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _point(start: int, rows: list[Record]) -> StatsPoint:
+    histogram = [sum(counts) for counts in zip(*(row["lateness"] for row in rows), strict=True)]
+    backlogs: Counter[datetime] = Counter()  # each node counts its own buckets
+    for row in rows:
+        backlogs[row["at"]] += row["backlog"]
+    return StatsPoint(
+        at=_time(start),
+        started=sum(row["started"] for row in rows),
+        succeeded=sum(row["succeeded"] for row in rows),
+        failed=sum(row["failed"] for row in rows),
+        skipped=sum(row["skipped"] for row in rows),
+        backlog=max(backlogs.values(), default=0),
+        lateness=Lateness(p50=quantile(histogram, 0.5), p99=quantile(histogram, 0.99)),
+    )

@@ -1,0 +1,1 @@
+"""The table `fires`: one module for each step of a fire's life."""

@@ -1,0 +1,1 @@
+"""Jobs, and what is kept about them: history, dead letters and idempotency keys."""

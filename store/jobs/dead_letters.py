@@ -1,0 +1,87 @@
+"""Finds and removes dead letters: the fires that failed for good."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from asyncpg import Record
+
+from ..database import Parameters, Session
+from .history import RunFilter, has_labels
+from .lists import FEW_JOBS, rarest_label
+
+
+async def list_dead_letters(
+    session: Session,
+    tenant: str,
+    wanted: RunFilter,
+    most: int,
+    before: tuple[datetime, str] | None = None,
+) -> list[Record]:
+    """Newest first."""
+    p = Parameters()
+    conditions = await _conditions(session, p, tenant, wanted, None)
+    if before:
+        last = f"{p(before[0], 'timestamptz')}, {p(before[1], 'uuid')}"
+        conditions += f" AND (failed_at, fire_id) < ({last})"
+    return await session.fetch(
+        f"""SELECT fire_id::text, job_id::text,
+            (SELECT name FROM jobs WHERE id = d.job_id) AS job_name,
+            task AS type, scheduled_for, failed_at, attempts, error, error_code
+        FROM dead_letters d WHERE {conditions}
+        ORDER BY failed_at DESC, d.fire_id DESC LIMIT {p(most, "integer")}""",
+        *p.values,
+    )
+
+
+async def find_replayable(
+    session: Session, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None, most: int
+) -> list[Record]:
+    """Oldest first, as fire id and job id. A cancelled job stays cancelled."""
+    p = Parameters()
+    return await session.fetch(
+        f"""SELECT fire_id::text, job_id::text FROM dead_letters d
+        WHERE {await _conditions(session, p, tenant, wanted, fire_ids)}
+          AND (SELECT status <> 'CANCELLED' FROM jobs WHERE id = d.job_id)
+        ORDER BY failed_at, d.fire_id LIMIT {p(most, "integer")}""",
+        *p.values,
+    )
+
+
+async def take_dead_letters(
+    session: Session, fire_ids: Sequence[str]
+) -> list[tuple[str, datetime]]:
+    """Removes those still there, and gives their jobs and scheduled times, oldest first."""
+    rows = await session.fetch(
+        """DELETE FROM dead_letters WHERE fire_id = ANY ($1::uuid[])
+        RETURNING scheduled_for, job_id::text""",
+        fire_ids,
+    )
+    return [(job_id, at) for at, job_id in sorted(map(tuple, rows))]
+
+
+async def _conditions(
+    session: Session, p: Parameters, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None
+) -> str:
+    keys, rest = [], [f"tenant = {p(tenant, 'text')}"]
+    if fire_ids is not None:
+        keys.append(f"fire_id = ANY ({p(fire_ids, 'uuid[]')})")
+    if wanted.job_id:
+        keys.append(f"job_id = {p(wanted.job_id, 'uuid')}")
+    label, jobs = await rarest_label(session, tenant, wanted.labels)
+    if not keys and label and jobs < FEW_JOBS:
+        keys.append(
+            f"""job_id = ANY (ARRAY(SELECT job_id FROM job_labels
+                WHERE tenant = {p(tenant, "text")} AND label = {p(label, "text")}))"""
+        )
+    if wanted.start:
+        rest.append(f"failed_at >= {p(wanted.start, 'timestamptz')}")
+    if wanted.end:
+        rest.append(f"failed_at < {p(wanted.end, 'timestamptz')}")
+    if wanted.task:
+        rest.append(f"task = {p(wanted.task, 'text')}")
+    if wanted.error_code:
+        rest.append(f"error_code = {p(wanted.error_code, 'text')}")
+    if wanted.labels:
+        rest.append(has_labels(p, "d.job_id", wanted.labels))
+    others = " AND ".join(rest)
+    return " AND ".join([*keys, f"coalesce({others})"]) if keys else others

@@ -1,0 +1,1 @@
+"""What keeps the database the same size for years."""

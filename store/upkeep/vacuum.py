@@ -1,0 +1,39 @@
+"""Vacuums `fires`, where every fire leaves dead rows and index entries that claims must step over.
+
+Autovacuum looks once a minute by default, and only a superuser can change that.
+"""
+
+import asyncpg
+
+from ...config.settings import Settings
+from ...domain.problems import Unavailable
+from ..database import CONNECT_TIMEOUT, Session
+
+DEAD_ROWS = 20_000
+# A vacuum reads each index whole, so a larger table waits for more dead rows.
+DEAD_SHARE = 0.02
+
+_TIMEOUT = 600
+
+
+async def needs_vacuum(session: Session) -> bool:
+    dead, live = await session.fetchval(
+        """SELECT (pg_stat_get_dead_tuples('fires'::regclass),
+                   pg_stat_get_live_tuples('fires'::regclass))"""
+    )
+    return bool(dead > DEAD_ROWS + DEAD_SHARE * live)
+
+
+async def vacuum_fires(settings: Settings) -> None:
+    """On a connection of its own: the pool's have a short timeout, and may be in a transaction."""
+    statement = f'VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON, PARALLEL 0) "{settings.namespace}".fires'
+    try:
+        connection = await asyncpg.connect(
+            settings.database_url, timeout=CONNECT_TIMEOUT, statement_cache_size=0
+        )
+        try:
+            await connection.execute(statement, timeout=_TIMEOUT)
+        finally:
+            connection.terminate()
+    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        raise Unavailable(f"cannot vacuum: {str(error) or 'no answer in time'}") from error

@@ -1,0 +1,71 @@
+"""Fires get through again after JetStream has failed."""
+
+import asyncio
+
+import nats
+
+from tests.support.installation import SUCCESS, Installation, eventually
+from tickwheel.actors.scheduler import queue_keeper
+from tickwheel.bus.queues import Queues
+from tickwheel.cli.embedded import NatsServer
+from tickwheel.domain.problems import Unavailable
+
+
+async def succeed(_):
+    return SUCCESS
+
+
+async def test_a_stream_that_stays_broken_is_replaced(tw, monkeypatch):
+    """A leaderless stream takes no fires and refuses to describe itself, until it is deleted."""
+    await tw.executor({"task": succeed})
+    client = await nats.connect(tw.nats_url)
+    streams, name = client.jetstream(), f"{tw.namespace}_fires"
+    config = (await streams.stream_info(name)).config
+    await streams.update_stream(config, max_msg_size=1)
+    ask = Queues._ask
+
+    async def ask_leaderless(self, operation, request):
+        answer = await ask(self, operation, request)
+        if operation.startswith("STREAM.INFO") and answer["config"]["max_msg_size"] == 1:
+            answer["cluster"] = {"name": "three"}
+        return answer
+
+    monkeypatch.setattr(Queues, "_ask", ask_leaderless)
+    monkeypatch.setattr(queue_keeper, "PATIENCE", 1)
+    await tw.until(await tw.create(type="task"), status="SUCCEEDED")
+    assert (await streams.stream_info(name)).config.max_msg_size == -1
+    await client.close()
+
+
+async def test_a_sound_stream_is_kept_though_fires_wait_in_it(tw, monkeypatch):
+    monkeypatch.setattr(queue_keeper, "PATIENCE", 0)
+    verdicts, examine = [], Queues.examine
+
+    async def note_verdict(self, tasks):
+        try:
+            verdicts.append(await examine(self, tasks))
+        except Unavailable as verdict:
+            verdicts.append(verdict)
+
+    monkeypatch.setattr(Queues, "examine", note_verdict)
+    await (await tw.executor({"task": succeed})).kill()
+    await tw.sql("UPDATE executors SET lease_until = now() + interval '1 hour'")
+    await tw.create(type="task")
+    await eventually(lambda: None in verdicts)
+
+
+async def test_claims_are_published_again_as_soon_as_nats_is_back(postgres_url, tmp_path):
+    with NatsServer(tmp_path) as server:
+        async with Installation(postgres_url, server.url) as tw:
+            await tw.start_node()
+            await tw.executor({"task": succeed})
+            job = await tw.create(type="task", paused=True)
+            await asyncio.to_thread(server.stop)
+            await tw.sql(
+                """UPDATE fires SET state = 'leased', fence = nextval('fences'), lease = 30,
+                    lease_until = now() + interval '1 hour';"""
+            )
+            await tw.sql("UPDATE executors SET lease_until = now() + interval '1 hour'")
+            await asyncio.sleep(2 * queue_keeper.INTERVAL + 1)  # so that the keeper notices
+            await asyncio.to_thread(server.start)
+            await tw.until(job, status="SUCCEEDED")

@@ -1,0 +1,59 @@
+"""The short way of recording a success leaves what the general way leaves."""
+
+from contextlib import suppress
+
+from tests.support.tasks import Task
+from tickwheel.domain.wire import Outcome
+from tickwheel.store.fires.finish import Ending, record
+from tickwheel.store.fires.successes import record_successes
+
+# With the moment of recording reduced to whether there is one.
+STATE = """
+SELECT to_jsonb(j) #- '{last_run, finished_at}' || jsonb_build_object(
+        'finished_at', finished_at IS NOT NULL,
+        'fires', ARRAY(SELECT f FROM fires f WHERE job_id = j.id ORDER BY scheduled_for),
+        'runs', ARRAY(SELECT to_jsonb(r) - 'finished_at' FROM job_runs r WHERE job_id = j.id))
+FROM jobs j ORDER BY id
+"""
+
+
+class Undo(Exception):
+    pass
+
+
+async def after(tw, record):
+    with suppress(Undo):
+        async with tw.db.transaction() as session:
+            await record(session)
+            state = await session.fetch(STATE)
+            raise Undo
+    return state, session.news, session.tallies
+
+
+async def test_both_ways_agree_and_the_short_one_leaves_what_is_not_plain(tw):
+    task = Task(held=True)
+    await tw.executor({"t": task}, lease=600)
+    yearly = {"schedule": {"cron": "@yearly"}}
+    plain = ("once", "cancelled", "paused", "yearly")
+    for name in ("once", "cancelled", "paused", "failing"):
+        await tw.create(type="t", name=name)
+    await tw.create(type="t", name="serial", overlap="queue")
+    await tw.create(type="t", name="yearly", **yearly)
+    await tw.post("/v1/jobs/yearly/trigger")
+    await task.started(6)
+    await tw.delete("/v1/jobs/cancelled")
+    await tw.post("/v1/jobs/paused/pause")
+    await tw.sql("UPDATE jobs SET failing = true WHERE name = 'failing'")
+    await tw.stop_nodes()
+    names = dict(await tw.sql("SELECT id::text, name FROM jobs"))
+    fires = [attempt.fire for attempt in task.attempts]
+    reports = [(f.job_id, f.scheduled_for, f.fence, Outcome("SUCCEEDED", '"ok"')) for f in fires]
+    stale = [(job_id, at, fence + 1000, outcome) for job_id, at, fence, outcome in reports]
+    general = [
+        Ending(*report[:3], "SUCCEEDED", '"ok"') for report in reports if names[report[0]] in plain
+    ]
+
+    short = await after(tw, lambda session: record_successes(session, stale + reports + reports))
+
+    assert short == await after(tw, lambda session: record(session, general))
+    assert sum(short[1].ended.values()) == len(plain)

@@ -1,0 +1,66 @@
+"""Turns what a task returned or raised into an outcome."""
+
+import traceback
+from types import TracebackType
+
+from ..domain.jobs.payloads import encode_json
+from ..domain.wire import MAX_ERROR_CHARS, Outcome
+from .steering import Fail, Retry
+
+SUCCEEDED = Outcome("SUCCEEDED")
+
+# One huge message must not push the frames out of the stored error.
+_LONGEST_MESSAGE = MAX_ERROR_CHARS // 2
+
+
+def outcome_of_result(result: object) -> Outcome:
+    """A result that cannot be stored is still a success: a retry would repeat the task's effect."""
+    if result is None:
+        return SUCCEEDED
+    try:
+        return Outcome("SUCCEEDED", encode_json(result).decode())
+    except Exception as error:
+        reason = f"the task succeeded, but its result was not stored: {error}"
+        return Outcome("SUCCEEDED", None, reason, "invalid_result")
+
+
+def outcome_of_error(error: BaseException) -> Outcome:
+    if not isinstance(error, Retry | Fail):
+        return Outcome("FAILED", None, _described(error), type(error).__name__)
+    # These are decisions, not accidents: where they were raised matters only if they have a cause.
+    text = _described(error) if error.__cause__ else _message(error)
+    if isinstance(error, Retry):
+        return Outcome("FAILED", None, text, str(error.code), retry_after=error.after)
+    return Outcome("FAILED", None, text, str(error.code), retry=False)
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return _shortened(str(error))
+    except Exception:
+        return _described(error)
+
+
+def _described(error: BaseException) -> str:
+    """The traceback. Of a long one the end is kept, since the cause is there."""
+    parts = traceback.format_exception(type(error), error, _users_frames(error.__traceback__))
+    text = "".join(map(_shortened, parts)).rstrip()
+    return text if len(text) <= MAX_ERROR_CHARS else "…" + text[1 - MAX_ERROR_CHARS :]
+
+
+def _shortened(part: str) -> str:
+    if len(part) <= _LONGEST_MESSAGE:
+        return part
+    return f"{part[: _LONGEST_MESSAGE // 2]} … {part[-_LONGEST_MESSAGE // 2 :]}"
+
+
+def _users_frames(entry: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while entry is not None:
+        package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("tickwheel", "contextlib"):
+            entries.append(entry)
+        entry = entry.tb_next
+    for kept in reversed(entries):
+        entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
+    return entry

@@ -1,0 +1,109 @@
+"""Runs one task's function for the executor, within the worker's hooks."""
+
+import asyncio
+import inspect
+import logging
+from contextlib import AsyncExitStack, ExitStack
+from functools import partial
+
+from msgspec import Raw
+
+from ..actors.executor.threads import Threads
+from ..domain.firing.attempt import Attempt
+from ..domain.wire import Outcome
+from .context import Context
+from .functions import TaskFunction
+from .hooks import Hooks
+from .outcomes import outcome_of_error, outcome_of_result
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, function: TaskFunction, hooks: Hooks, threads: Threads) -> None:
+        self._function = function
+        self._hooks = hooks
+        self._threads = threads
+        if hooks.around_async or hooks.around_plain:
+            self._call = self._call_within_hooks
+        else:
+            self._call = function.call if function.is_async else self._call_in_thread
+
+    async def handle(self, attempt: Attempt) -> Outcome:
+        """Whatever the function raises, even `SystemExit`, ends only this attempt."""
+        context = Context(attempt)
+        try:
+            result = await self._call(attempt.fire.payload, context)
+        except BaseException as error:
+            outcome = outcome_of_error(error)
+            if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+                context.cancelled = True
+                _log(logging.WARNING, attempt, "was stopped", outcome)
+                raise
+            _log(
+                logging.WARNING, attempt, "failed" if outcome.retry else "failed for good", outcome
+            )
+            return outcome
+        outcome = outcome_of_result(result)
+        if outcome.error:
+            _log(logging.WARNING, attempt, "lost its result", outcome)
+        elif log.isEnabledFor(logging.DEBUG):
+            _log(logging.DEBUG, attempt, "succeeded", outcome)
+        return outcome
+
+    async def _call_within_hooks(self, payload: Raw, context: Context) -> object:
+        async with AsyncExitStack() as hooks:
+            for async_hook in self._hooks.around_async:
+                await hooks.enter_async_context(async_hook(context))
+            if not self._function.is_async:
+                return await self._call_in_thread(payload, context)
+            for hook in self._hooks.around_plain:
+                hooks.enter_context(hook(context))
+            return await self._function.call(payload, context)
+        return None  # a hook swallowed the exception
+
+    async def _call_in_thread(self, payload: Raw, context: Context) -> object:
+        call = self._threads.start(partial(self._call_plain, payload, context))
+        # A thread cannot be killed, so the run keeps its slot until the function has returned.
+        while not call.ended.is_set():
+            try:
+                await call.ended.wait()
+            except asyncio.CancelledError:
+                if self._threads.closed:
+                    raise  # the worker has abandoned the run, and the program is exiting
+                context.cancelled = True
+        if context.cancelled:
+            raise asyncio.CancelledError
+        result = call.result()
+        # A plain decorator hides that the function under it is async.
+        return await result if inspect.iscoroutine(result) else result
+
+    def _call_plain(self, payload: Raw, context: Context) -> object:
+        with ExitStack() as hooks:
+            for hook in self._hooks.around_plain:
+                hooks.enter_context(hook(context))
+            return self._function.call(payload, context)
+        return None  # a hook swallowed the exception
+
+
+def _is_being_cancelled() -> bool:
+    """False for a `CancelledError` that leaked from something that the function awaited."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def _log(level: int, attempt: Attempt, what: str, outcome: Outcome) -> None:
+    fire, error = attempt.fire, outcome.error or ""
+    log.log(
+        level,
+        "Task %s %s%s",
+        attempt.task,
+        what,
+        error and ("\n" if "\n" in error else ": ") + error,
+        extra={
+            "tenant": fire.tenant,
+            "job_id": fire.job_id,
+            "fire_id": attempt.fire_id,
+            "attempt": fire.attempt,
+        },
+    )

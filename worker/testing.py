@@ -1,0 +1,61 @@
+"""Runs a task in a test, with no server."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Raw
+
+from ..domain.firing.attempt import Attempt
+from ..domain.jobs.payloads import encode_json
+from ..domain.wire import Fire
+from .context import Context
+from .functions import TaskFunction
+
+
+def run_task(
+    function: Callable[..., Any],
+    payload: object = None,
+    *,
+    task: str | None = None,
+    tenant: str = "test",
+    job_id: str = "00000000-0000-7000-8000-000000000000",
+    scheduled_for: datetime | None = None,
+    attempt: int = 1,
+    fence: int = 1,
+    cancelled: bool = False,
+) -> Any:
+    """Calls `function` as a worker would: the payload goes through JSON, the rest into `ctx`.
+
+    Returns what the function returns and raises what it raises; a payload that does not fit
+    raises `Fail`. In an async test, await the call if the function is async. No hooks run.
+    """
+    now = datetime.now(UTC)
+    due_at = (scheduled_for or now).astimezone(UTC)
+    fire = Fire(
+        job_id=job_id,
+        scheduled_for=due_at,
+        fence=fence,
+        attempt=attempt,
+        losses=0,
+        tenant=tenant,
+        timeout=3600.0,
+        payload=Raw(encode_json(payload)),
+        due_at=due_at,
+    )
+    context = Context(
+        Attempt(task or str(getattr(function, "__name__", "task")), fire, "test", now)
+    )
+    context.cancelled = cancelled
+    result = TaskFunction(function).call(fire.payload, context)
+    return asyncio.run(result) if inspect.iscoroutine(result) and not _in_a_loop() else result
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,223 @@
+"""The worker: users' functions, offered as tasks to the nodes over NATS."""
+
+import asyncio
+import dataclasses
+import inspect
+import logging
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack
+from datetime import timedelta
+from typing import Any, Self, TypeVar, overload
+
+from ..actors.executor.executor import Executor
+from ..actors.executor.threads import Threads
+from ..actors.executor.tracing import traced
+from ..actors.supervisor import supervise
+from ..bus.connection import Bus
+from ..config.dev_connection import running_dev
+from ..config.logs import configure_logging
+from ..config.settings import Settings, load_settings
+from ..config.telemetry import tracing
+from ..domain.ids import process_id
+from ..domain.jobs.checks import check_task
+from ..domain.models import WEBHOOK
+from ..domain.problems import Conflict, Invalid
+from .context import Context
+from .functions import TaskFunction
+from .hooks import Hooks, check_takes
+from .main_loop import MainLoop
+from .runner import Runner
+
+log = logging.getLogger(__name__)
+
+MAX_CONCURRENCY = 100_000
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Hook = TypeVar("Hook", bound=Callable[[], Any])
+RunHook = TypeVar("RunHook", bound=Callable[[Context], Any])
+
+
+class Worker:
+    """Runs tasks: as a process with `run()`, or within a program with `async with worker:`.
+
+    `concurrency` is how many runs it has at once. Whatever else is not given comes from the
+    `TICKWHEEL_*` settings, read when it starts; without a NATS URL it joins the running
+    `tickwheel dev`.
+    """
+
+    def __init__(
+        self,
+        nats_url: str | None = None,
+        concurrency: int = 32,
+        *,
+        namespace: str | None = None,
+        lease: float | timedelta | str | None = None,
+        drain_timeout: float | timedelta | str | None = None,
+    ) -> None:
+        self.concurrency = concurrency
+        self._given: dict[str, Any] = {
+            "nats_url": nats_url,
+            "namespace": namespace,
+            "worker_lease": lease,
+            "drain_timeout": drain_timeout,
+        }
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._hooks = Hooks()
+        self._main_loop = MainLoop()
+        self._running: AsyncExitStack | None = None
+
+    @overload
+    def task(self, name: Function, /) -> Function: ...
+
+    @overload
+    def task(self, name: str | None = None) -> Callable[[Function], Function]: ...
+
+    def task(self, name: Any = None) -> Any:
+        """Offers a function as a task, under `name` or its own. The function is left as it is."""
+        if callable(name):
+            return self._add_task(None, name)
+        return lambda function: self._add_task(name, function)
+
+    def on_startup(self, hook: Hook) -> Hook:
+        """Calls `hook()` before the first run. If it raises, the worker does not start."""
+        check_takes(hook)
+        self._hooks.startup.append(hook)
+        return hook
+
+    def on_shutdown(self, hook: Hook) -> Hook:
+        """Calls `hook()` after the last run. The hook that was added last is called first."""
+        check_takes(hook)
+        self._hooks.shutdown.append(hook)
+        return hook
+
+    def around_run(self, hook: RunHook) -> RunHook:
+        """Wraps each run in a generator `hook(ctx)`, as `contextlib.contextmanager` would.
+
+        A plain hook runs where the task does: in its thread, if the task is a plain function.
+        """
+        self._hooks.add_around(hook)
+        return hook
+
+    def check(self) -> None:
+        """Raises for a mistake in the tasks or the settings, without connecting."""
+        self._task_functions()
+        Bus(self._settings(), "check")
+
+    def run(self) -> None:
+        """Works until SIGINT, SIGTERM or `stop()`, then drains. A second signal exits at once."""
+        if not logging.getLogger().handlers:
+            configure_logging(self._settings())
+        self._main_loop.run(self._work_until)
+
+    def stop(self) -> None:
+        """Makes `run()` drain and return. Any thread may call this."""
+        self._main_loop.stop()
+
+    async def ready(self) -> None:
+        """Waits until a node knows of this worker. Entering `async with` does not wait for that."""
+        if self._running is None:
+            raise Conflict("the worker has not started: await this within `async with worker:`")
+        await self._executor.ready.wait()
+
+    async def __aenter__(self) -> Self:
+        if self._running is not None:
+            raise Conflict("this worker is already running: make another `Worker` to run two")
+        functions, settings = self._task_functions(), self._settings()
+        worker_id = process_id(socket.gethostname())
+        bus = Bus(settings, worker_id)
+        async with AsyncExitStack() as stack:
+            traces = ExitStack()
+            traces.enter_context(tracing("tickwheel-worker"))
+            stack.push_async_callback(asyncio.to_thread, traces.close)  # flushing blocks
+            threads = Threads("tickwheel-task", self.concurrency)
+            stack.callback(threads.close)
+            for hook in self._hooks.startup:
+                await _call(hook)
+            for hook in self._hooks.shutdown:
+                stack.push_async_callback(_call, hook)
+            self._executor = Executor(
+                bus,
+                {
+                    name: traced(Runner(function, self._hooks, threads).handle)
+                    for name, function in functions.items()
+                },
+                worker_id=worker_id,
+                concurrency=self.concurrency,
+                lease=settings.worker_lease.total_seconds(),
+                drain_timeout=settings.drain_timeout.total_seconds(),
+                isolate=True,
+            )
+            stop = asyncio.Event()
+            self._actors = asyncio.create_task(self._supervise(bus, worker_id, stop))
+            stack.push_async_callback(lambda: self._actors)
+            stack.callback(stop.set)
+            self._running = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Drains: running attempts may finish, for `drain_timeout` at most."""
+        assert self._running is not None
+        try:
+            await self._running.aclose()
+        finally:
+            self._running = None
+
+    async def _work_until(self, stop: asyncio.Event) -> None:
+        async with self:
+            self._actors.add_done_callback(lambda _: stop.set())
+            await stop.wait()
+            log.info("Stopping once the running attempts have finished")
+        log.info("Stopped")
+
+    async def _supervise(self, bus: Bus, worker_id: str, stop: asyncio.Event) -> None:
+        announcement = asyncio.create_task(self._announce(worker_id))
+        try:
+            await supervise([[self._executor], [bus]], stop)
+        except Exception as error:
+            # A program that embeds the worker would learn of this only when it exits.
+            log.error("The worker has stopped: %s", error)
+            raise
+        finally:
+            announcement.cancel()
+
+    async def _announce(self, worker_id: str) -> None:
+        await self._executor.ready.wait()
+        extra = {"worker_id": worker_id, "concurrency": self.concurrency}
+        log.info("Ready for %s", ", ".join(self._functions), extra=extra)
+
+    def _add_task(self, name: str | None, function: Function) -> Function:
+        name = check_task(getattr(function, "__name__", "") if name is None else name, "task")
+        if name == WEBHOOK:
+            raise Invalid("`webhook` is the built-in task: give this one another name")
+        if name in self._functions:
+            raise Invalid(f"this worker already has a task `{name}`: give this one another name")
+        if self._running is not None:
+            raise Conflict(f"the worker is already running: add `{name}` before it starts")
+        self._functions[name] = function
+        return function
+
+    def _task_functions(self) -> dict[str, TaskFunction]:
+        if not self._functions:
+            raise Invalid(
+                "the worker has no tasks: decorate a function with `@worker.task`, "
+                "and see that its module is imported"
+            )
+        return {name: TaskFunction(function) for name, function in self._functions.items()}
+
+    def _settings(self) -> Settings:
+        if not isinstance(self.concurrency, int) or not 1 <= self.concurrency <= MAX_CONCURRENCY:
+            raise Invalid(f"concurrency: expected a whole number from 1 to {MAX_CONCURRENCY}")
+        settings = load_settings(**self._given)
+        if settings.nats_url:
+            return settings
+        if (dev := running_dev()) is None:
+            raise Invalid("no NATS server is known: set TICKWHEEL_NATS_URL, or run `tickwheel dev`")
+        return dataclasses.replace(settings, nats_url=dev.nats_url)
+
+
+async def _call(hook: Callable[[], object]) -> None:
+    """A plain hook gets a thread, since libraries such as Django refuse to block an event loop."""
+    result = hook() if inspect.iscoroutinefunction(hook) else await asyncio.to_thread(hook)
+    if inspect.isawaitable(result):
+        await result
