@@ -6,7 +6,7 @@ import click
 
 from ..client.blocking_client import Client
 from ..client.errors import TickwheelError
-from .output import printable
+from ..domain.text.printable import printable
 
 
 class Exit(IntEnum):

@@ -10,9 +10,10 @@ from ..client.blocking_client import Client
 from ..domain.problems import Invalid
 from ..domain.text.diagnosis import Finding, of_job, with_dead_letter
 from ..domain.text.phrases import clock, relative
+from ..domain.text.printable import printable
 from ..domain.text.schedule_words import in_words
 from .listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
-from .output import printable, say, show_fields, show_table, styled
+from .output import say, show_fields, show_table, styled
 
 RECENT_RUNS = 5
 _ERROR_LINES = 12

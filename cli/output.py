@@ -11,6 +11,8 @@ import click
 import msgspec
 from rich.cells import cell_len
 
+from ..domain.text.printable import printable
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 _NOT_PLAIN = re.compile("[^ -~]")
@@ -67,13 +69,6 @@ def styled(text: str, colour: str | None = None, *, bold: bool = False) -> str:
     if not (colour or bold) or os.environ.get("NO_COLOR"):
         return text
     return click.style(text, fg=colour, bold=bold or None)
-
-
-def printable(text: str) -> str:
-    """Users' text must not reach the terminal as control characters."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _cell(value: object) -> Coloured:

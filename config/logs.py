@@ -9,6 +9,7 @@ import logging
 import re
 from datetime import UTC, datetime
 
+from ..domain.text.printable import printable
 from .settings import Settings
 
 # `color_message` is uvicorn's copy of a message, with terminal escapes.
@@ -35,7 +36,7 @@ class _TextFormatter(logging.Formatter):
             lines += self.formatException(record.exc_info).split("\n")
         if record.stack_info:
             lines += record.stack_info.split("\n")
-        return _CONTINUATION.join(map(_printable, lines))
+        return _CONTINUATION.join(map(printable, lines))
 
 
 class _JsonFormatter(logging.Formatter):
@@ -70,9 +71,3 @@ def _extra(record: logging.LogRecord) -> dict[str, object]:
 def _word(value: object) -> str:
     text = str(value)
     return text if _NEEDS_NO_QUOTES.fullmatch(text) else json.dumps(text, ensure_ascii=False)
-
-
-def _printable(line: str) -> str:
-    if line.isprintable():
-        return line
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from .text.printable import printable
+
 
 class Problem(Exception):
     """A refusal whose `detail` names the cause and the mend, and is safe to show the caller."""
@@ -78,4 +80,4 @@ def quoted(text: object, longest: int = 60) -> str:
     shown = str(text)
     if len(shown) > longest:
         shown = shown[:longest] + "…"
-    return "`" + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in shown) + "`"
+    return f"`{printable(shown)}`"

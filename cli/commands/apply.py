@@ -8,8 +8,9 @@ import click
 
 from ...client.blocking_client import Client
 from ...domain.problems import Invalid
+from ...domain.text.printable import printable
 from ..connection import Exit, Failure, connect
-from ..output import json_option, printable, show_json
+from ..output import json_option, show_json
 from ..progress import progress
 from ..schedules.applying import carry_out
 from ..schedules.diff import Change

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-from ..output import printable
+from ...domain.text.printable import printable
 from .payloads import NUMBER, Number, Value
 from .variables import escaped
 
