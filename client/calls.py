@@ -7,6 +7,7 @@ import random
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 from urllib.parse import urlencode
 
@@ -157,8 +158,19 @@ class Tries(Generic[T]):
         return TickwheelError(detail, "unexpected_answer", reply.status)
 
 
+@cache
+def _user_agent() -> str:
+    # Imported at the first call, since it is slow to load.
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return f"tickwheel-python/{version('tickwheel')}"
+    except PackageNotFoundError:  # a program that was frozen without its packages' metadata
+        return "tickwheel-python/unknown"
+
+
 def _headers(call: Call[Any], address: Address) -> dict[str, str]:
-    headers = {"Authorization": f"Bearer {address.api_key}", "User-Agent": "tickwheel-python"}
+    headers = {"Authorization": f"Bearer {address.api_key}", "User-Agent": _user_agent()}
     if call.body is not None:
         headers["Content-Type"] = "application/json"
     if (key := call.idempotency_key) is not None:

@@ -1,7 +1,11 @@
-"""What the API answers. One set of models serves HTTP, NATS, the clients and OpenAPI."""
+"""What the API answers. One set of models serves HTTP, NATS, the clients and OpenAPI.
+
+An answer may come from another release, so reading one refuses no unknown field or value. A field
+that is added needs a default, because answers that were stored or sent before it lack it.
+"""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Generic, Literal, TypeAlias, TypeVar, get_args
 
 from msgspec import Meta, Raw, Struct
 
@@ -21,6 +25,16 @@ AlertKind = Literal["failed", "recovered", "late", "skipped"]
 Action = Literal[
     "created", "edited", "paused", "resumed", "triggered", "backfilled", "replayed", "cancelled"
 ]
+
+if TYPE_CHECKING:
+    Open: TypeAlias = Annotated[T, "or a value that a later release adds"]
+else:
+
+    class Open:
+        """`Open[X]` is the Literal `X` to type checkers and in OpenAPI, and reads any string."""
+
+        def __class_getitem__(cls, known):
+            return Annotated[str, Meta(extra_json_schema={"enum": sorted(get_args(known))})]
 
 
 class Model(Struct, rename="camel", kw_only=True):
@@ -42,7 +56,7 @@ class Run(Model):
     fire_id: str
     job_id: str
     type: str
-    status: RunStatus
+    status: Open[RunStatus]
     attempt: int
     scheduled_for: datetime
     started_at: datetime | None
@@ -72,21 +86,29 @@ class Job(Model):
     max_retries: int
     backoff: Backoff
     timeout: str
-    overlap: Overlap
-    catch_up: CatchUp
+    overlap: Open[Overlap]
+    catch_up: Open[CatchUp]
     deadline: str | None
     limit_name: str | None
     paused: bool
-    status: JobStatus
+    status: Open[JobStatus]
     next_run_at: datetime | None
     attempts: Annotated[int, Meta(description="Attempts made at the latest fire that started")]
     last_run: Run | None
     last_failure: Run | None
-    waiting_for: Annotated[WaitingFor | None, Meta(description="Why a due fire has not started")]
+    waiting_for: Annotated[
+        Open[WaitingFor] | None, Meta(description="Why a due fire has not started")
+    ]
     version: int
     created_at: datetime
     updated_at: datetime
-    warnings: Annotated[list[str], Meta(description="Likely mistakes, in the answer to a write")]
+    warnings: Annotated[
+        list[str],
+        Meta(description="Likely mistakes in a write, and what is wrong with the stored job"),
+    ]
+    unreadable: Annotated[
+        list[str], Meta(description="Fields whose stored value cannot be read, shown as empty")
+    ] = []
 
 
 class Page(Model, Generic[T]):
@@ -106,7 +128,7 @@ class Event(Model):
     """Something that was done to a job."""
 
     event_id: int
-    action: Action
+    action: Open[Action]
     by: Annotated[str, Meta(description="The id of the API key")]
     at: datetime
     detail: str | None
@@ -167,7 +189,7 @@ class Limit(Model):
 class Alert(Model):
     name: str
     target: str
-    on: list[AlertKind]
+    on: list[Open[AlertKind]]
     labels: dict[str, str]
     late_after: str
     cooldown: str
@@ -209,7 +231,9 @@ class StatsPoint(Model):
 class NodeInfo(Model):
     node_id: str
     roles: list[str]
-    buckets: int
+    buckets: Annotated[
+        int, Meta(description="Jobs are split into buckets; this node schedules so many of them")
+    ]
     started_at: datetime
 
 
@@ -241,4 +265,4 @@ class ProblemDetails(Model):
     title: str
     status: int
     code: Annotated[str, Meta(description="Stable, for programs to act on")]
-    detail: Annotated[str, Meta(description="The cause and the mend, for people")]
+    detail: Annotated[str, Meta(description="What was wrong and what to do, for people")]

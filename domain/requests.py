@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from .models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus
-from .schedule import Schedule
+from .schedule import ScheduleRequest
 from .timing.durations import Duration
 
 MAX_BATCH = 1000
@@ -40,7 +40,7 @@ class JobRequest(Request):
     headers: dict[str, str] | UnsetType | None = UNSET
     # Empty means not given: JSON text is never empty.
     payload: Raw = Raw()
-    schedule: Schedule | UnsetType | None = UNSET
+    schedule: ScheduleRequest | UnsetType | None = UNSET
     name: str | UnsetType | None = UNSET
     labels: dict[str, str] | UnsetType | None = UNSET
     max_retries: Annotated[int, Meta(ge=0, le=10_000)] | UnsetType | None = UNSET
@@ -140,7 +140,7 @@ class ReplayRequest(Request):
 
 
 class PreviewRequest(Request):
-    schedule: Schedule
+    schedule: ScheduleRequest
     after: Time | None = None
     count: Annotated[int, Meta(ge=1, le=1000)] = 5
 

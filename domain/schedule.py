@@ -23,14 +23,7 @@ from .timing.zones import zone
 _MOST_COUNT = 2**31 - 1
 
 
-class Schedule(
-    msgspec.Struct,
-    rename="camel",
-    omit_defaults=True,
-    frozen=True,
-    kw_only=True,
-    forbid_unknown_fields=True,
-):
+class Schedule(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, kw_only=True):
     """When a job fires: one of `runAt`, `delay`, `cron` and `every`, or none of them for now."""
 
     run_at: Annotated[
@@ -83,6 +76,12 @@ class Schedule(
         return self.cron is not None or self.every is not None
 
 
+class ScheduleRequest(Schedule, frozen=True, forbid_unknown_fields=True):
+    """When a job fires: one of `runAt`, `delay`, `cron` and `every`, or none of them for now."""
+
+    # Only a request refuses unknown keys: a later release may have written a row or an answer.
+
+
 def normalise(schedule: Schedule) -> Schedule:
     """Checks all that needs no clock, and gives the form in which equal schedules compare equal."""
     kinds = _given(
@@ -111,7 +110,7 @@ def _one_off(schedule: Schedule, tz: ZoneInfo | None) -> Schedule:
         raise Invalid("`timezone` applies only to `runAt`, `cron` and `every`: remove it")
     if schedule.delay is not None:
         return Schedule(delay=format_duration(parse_duration(schedule.delay, "delay")))
-    return schedule
+    return Schedule()
 
 
 def _recurring(schedule: Schedule, tz: ZoneInfo | None) -> Schedule:

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
 from ..problems import Invalid, quoted
-from ..schedule import Schedule
+from ..schedule import ScheduleRequest
 from .aliases import canonical_name, without_schedule_type
 
 S = TypeVar("S", bound=Struct)
@@ -47,7 +47,7 @@ def choices_of(shape: shapes.Type) -> list[shapes.Type]:
 
 def read_struct(given: Mapping[str, Raw], kind: type[S], at: str = "") -> S:
     """`at` is the way to this object from the top of the body, as in `jobs[3].`."""
-    if kind is Schedule:
+    if kind is ScheduleRequest:
         given = without_schedule_type(given, at)
     known = fields_of(kind)
     spelt: dict[str, str] = {}

@@ -1,6 +1,5 @@
 """JSON Schemas of the models, with what their types cannot say: prose and the second spelling."""
 
-import copy
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -89,12 +88,7 @@ def _complete(components: dict[str, Json]) -> None:
     for name, field in job["properties"].items():
         field["description"] = _JOB_FIELDS[name]
 
-    # Only requests have the second spelling, so they get a schedule of their own.
-    schedule = components["ScheduleRequest"] = copy.deepcopy(components["Schedule"])
-    schedule["title"] = "ScheduleRequest"
-    reference = {"$ref": _REFERENCE.format(name="ScheduleRequest")}
-    components["PreviewRequest"]["properties"]["schedule"] = reference
-    job["properties"]["schedule"]["anyOf"] = [reference, {"type": "null"}]
+    schedule = components["ScheduleRequest"]
     for name in ("JobRequest", "ScheduleRequest", "DeadLetterFilter"):
         _add_second_spelling(components[name]["properties"])
     schedule["properties"]["type"] = {
@@ -107,7 +101,7 @@ def _complete(components: dict[str, Json]) -> None:
 def _add_second_spelling(fields: dict[str, Json]) -> None:
     for second, first in SECOND_SPELLING.items():
         if first in fields:
-            description = f"The second spelling of `{first}`; give only one of the two"
+            description = f"Another name for `{first}`; give only one of the two"
             fields[second] = fields[first] | {"description": description}
 
 

@@ -11,7 +11,7 @@ from tickwheel.domain.problems import Invalid, Unreadable
 from tickwheel.domain.reading.decoding import decode, decode_fields, decode_query
 from tickwheel.domain.reading.fields import read_struct
 from tickwheel.domain.requests import BatchRequest, CancelByLabelQuery, JobQuery, JobRequest
-from tickwheel.domain.schedule import Schedule
+from tickwheel.domain.schedule import ScheduleRequest
 
 
 def job(**fields):
@@ -38,13 +38,16 @@ def test_marked_encodings_are_read(encoding):
 @pytest.mark.parametrize(
     ("second", "first"),
     [
-        ({"type": "cron", "expression": "0 2 * * *"}, Schedule(cron="0 2 * * *")),
+        ({"type": "cron", "expression": "0 2 * * *"}, ScheduleRequest(cron="0 2 * * *")),
         (
             {"type": "CRON", "cron": "@daily", "timezone": "UTC"},
-            Schedule(cron="@daily", timezone="UTC"),
+            ScheduleRequest(cron="@daily", timezone="UTC"),
         ),
-        ({"type": "once", "executeAt": "2030-01-01T00:00Z"}, Schedule(run_at="2030-01-01T00:00Z")),
-        ({"type": "immediate"}, Schedule()),
+        (
+            {"type": "once", "executeAt": "2030-01-01T00:00Z"},
+            ScheduleRequest(run_at="2030-01-01T00:00Z"),
+        ),
+        ({"type": "immediate"}, ScheduleRequest()),
     ],
 )
 def test_the_second_spelling_reads_as_the_first(second, first):
