@@ -1,11 +1,17 @@
-"""A job's definition: checked, complete and canonical, so that equal jobs compare equal."""
+"""A job's definition: checked, complete and canonical, so that equal jobs compare equal.
+
+A field that is marked `Plain` is declared here alone: `options.py` reads the marks, and checks,
+answers, columns, flags, schedules files and pages follow from them.
+"""
 
 from datetime import timedelta
+from typing import Annotated
 
 from msgspec import Struct
 
 from ..models import CatchUp, Overlap
 from ..schedule import Schedule
+from .option_kinds import DURATION, NAME, Kind, Plain, whole_number
 
 
 class Definition(Struct, frozen=True, kw_only=True):
@@ -18,12 +24,38 @@ class Definition(Struct, frozen=True, kw_only=True):
     payload: bytes
     schedule: Schedule
     labels: dict[str, str]
-    max_retries: int
     backoff_initial: timedelta
     backoff_factor: float
     backoff_max: timedelta
-    timeout: timedelta
-    overlap: Overlap
-    catch_up: CatchUp
-    deadline: timedelta | None
-    limit_name: str | None
+
+    max_retries: Annotated[
+        int, Plain(whole_number(0, 10_000), "Retries", "Further attempts after the first")
+    ] = 10
+    timeout: Annotated[
+        timedelta,
+        Plain(DURATION, "Timeout", "For one attempt", webhook_default=timedelta(seconds=30)),
+    ] = timedelta(hours=1)
+    overlap: Annotated[
+        Overlap,
+        Plain(
+            Kind(Overlap), "Overlap", "What a fire does while an earlier one runs or awaits a retry"
+        ),
+    ] = "allow"
+    catch_up: Annotated[
+        CatchUp,
+        Plain(
+            Kind(CatchUp),
+            "Catch up",
+            "Which occurrences run if they are over 60 s late",
+            recurring_only=True,
+        ),
+    ] = "latest"
+    deadline: Annotated[
+        timedelta | None,
+        Plain(
+            DURATION, "Deadline", "Skips a fire whose first attempt cannot start within this long"
+        ),
+    ] = None
+    limit_name: Annotated[
+        str | None, Plain(NAME, "Limit", "A limit that the job shares with others")
+    ] = None

@@ -1,6 +1,5 @@
 """Turns a job request into a definition, checking all that needs no database."""
 
-from datetime import timedelta
 from typing import Any
 
 from msgspec import UNSET
@@ -10,7 +9,7 @@ from ..models import WEBHOOK
 from ..problems import Invalid
 from ..requests import BackoffRequest, JobRequest
 from ..schedule import Schedule, normalise
-from ..timing.durations import Duration, format_duration, parse_duration
+from ..timing.durations import format_duration, parse_duration
 from .checks import (
     check_headers,
     check_labels,
@@ -23,6 +22,7 @@ from .checks import (
     parse_labels,
 )
 from .definition import Definition
+from .options import OPTIONS
 
 __all__ = [
     "check_labels",
@@ -50,25 +50,25 @@ def _backoff(backoff: BackoffRequest) -> dict[str, Any]:
     }
 
 
-_WEBHOOK_DEFAULTS = Definition(
+TASK_DEFAULTS = Definition(
     name=None,
-    task=WEBHOOK,
+    task="",
     target=None,
     host=None,
-    method="POST",
+    method=None,
     headers={},
     payload=b"null",
-    schedule=normalise(Schedule()),
+    schedule=Schedule(),
     labels={},
-    max_retries=10,
-    timeout=timedelta(seconds=30),
-    overlap="allow",
-    catch_up="latest",
-    deadline=None,
-    limit_name=None,
     **_backoff(BackoffRequest()),
 )
-_TASK_DEFAULTS = replace(_WEBHOOK_DEFAULTS, method=None, timeout=timedelta(hours=1))
+WEBHOOK_DEFAULTS = replace(
+    TASK_DEFAULTS,
+    task=WEBHOOK,
+    method="POST",
+    **{option.name: option.webhook_default for option in OPTIONS},
+)
+_OPTIONS = [(option.name, option.field, option.kind.check) for option in OPTIONS]
 
 
 def define(
@@ -81,7 +81,7 @@ def define(
     """
     edited = base if patch else None
     task = _task(request, edited)
-    defaults = _WEBHOOK_DEFAULTS if task == WEBHOOK else _TASK_DEFAULTS
+    defaults = WEBHOOK_DEFAULTS if task == WEBHOOK else TASK_DEFAULTS
     start = edited or defaults
     given = _webhook(request, start, base) if task == WEBHOOK else _no_webhook(request, task)
 
@@ -93,20 +93,13 @@ def define(
         given["name"] = None if name is None else check_name(name, "name")
     if (labels := request.labels) is not UNSET:
         given["labels"] = check_labels(labels or {})
-    if (retries := request.max_retries) is not UNSET:
-        given["max_retries"] = defaults.max_retries if retries is None else retries
     if request.backoff is not UNSET:
         given |= _backoff(request.backoff or BackoffRequest())
-    if (timeout := request.timeout) is not UNSET:
-        given["timeout"] = defaults.timeout if timeout is None else _positive(timeout, "timeout")
-    if request.overlap is not UNSET:
-        given["overlap"] = request.overlap or defaults.overlap
-    if request.catch_up is not UNSET:
-        given["catch_up"] = request.catch_up or defaults.catch_up
-    if (deadline := request.deadline) is not UNSET:
-        given["deadline"] = None if deadline is None else _positive(deadline, "deadline")
-    if (limit := request.limit_name) is not UNSET:
-        given["limit_name"] = None if limit is None else check_name(limit, "limitName")
+    for attribute, field, check in _OPTIONS:
+        if (value := getattr(request, attribute)) is None:
+            given[attribute] = getattr(defaults, attribute)
+        elif value is not UNSET:
+            given[attribute] = check(value, field) if check else value
     return replace(start, task=task, **given)
 
 
@@ -129,7 +122,7 @@ def _webhook(request: JobRequest, start: Definition, base: Definition | None) ->
     given: dict[str, Any] = {
         "target": target,
         "host": host,
-        "method": _WEBHOOK_DEFAULTS.method if method is None else check_method(method),
+        "method": WEBHOOK_DEFAULTS.method if method is None else check_method(method),
     }
     if request.headers is not UNSET:
         given["headers"] = check_headers(request.headers or {}, base.headers if base else {})
@@ -144,9 +137,3 @@ def _no_webhook(request: JobRequest, task: str) -> dict[str, Any]:
                 f" remove it, or set `type` to `{WEBHOOK}`"
             )
     return {"target": None, "host": None, "method": None, "headers": {}}
-
-
-def _positive(duration: Duration, field: str) -> timedelta:
-    if not (span := parse_duration(duration, field)):
-        raise Invalid(f"`{field}` must be longer than zero, as in `30s`")
-    return span

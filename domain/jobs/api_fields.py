@@ -1,0 +1,49 @@
+"""A definition in the API's terms."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from ..models import MASK, Backoff
+from .definition import Definition
+from .option_kinds import duration_text
+from .options import OPTIONS
+
+_SHOWN = [(option.name, option.kind.shown) for option in OPTIONS]
+_FIELDS = {
+    "task": "type",
+    "host": "target",
+    "backoff_initial": "backoff",
+    "backoff_factor": "backoff",
+    "backoff_max": "backoff",
+} | {option.name: option.field for option in OPTIONS}
+
+
+def job_arguments(job: Definition) -> dict[str, Any]:
+    """The keyword arguments of `Job` that come from its definition."""
+    arguments = {
+        "name": job.name,
+        "type": job.task,
+        "target": job.target,
+        "method": job.method,
+        "headers": dict.fromkeys(job.headers, MASK),
+        "payload": Raw(job.payload),
+        "schedule": job.schedule,
+        "labels": job.labels,
+        "backoff": Backoff(
+            duration_text(job.backoff_initial), job.backoff_factor, duration_text(job.backoff_max)
+        ),
+    }
+    for name, shown in _SHOWN:
+        value = getattr(job, name)
+        arguments[name] = shown(value) if shown and value is not None else value
+    return arguments
+
+
+def changed_fields(old: Definition, new: Definition) -> set[str]:
+    """The API's names of the fields in which they differ."""
+    return {
+        _FIELDS.get(name, name)
+        for name in Definition.__struct_fields__
+        if getattr(old, name) != getattr(new, name)
+    }
