@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
+from ...domain.jobs.api_fields import changed_fields
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import check_name, define, parse_labels
 from ...domain.models import Batch, Cancelled, Job
@@ -36,17 +37,6 @@ from .lookup import check_version, locked_job
 from .views import add_warnings, job_views
 
 CANCEL_BATCH = 500
-
-_FIELD_NAMES = {
-    "task": "type",
-    "host": "target",
-    "max_retries": "maxRetries",
-    "backoff_initial": "backoff",
-    "backoff_factor": "backoff",
-    "backoff_max": "backoff",
-    "catch_up": "catchUp",
-    "limit_name": "limitName",
-}
 
 
 class Edits:
@@ -216,12 +206,7 @@ async def _apply(session: Session, call: Call, changes: Sequence[Change], now: d
     await change_jobs(session, changes, now)
     events: list[tuple[str, str, str | None]] = []
     for old, new, first in changes:
-        fields = {
-            _FIELD_NAMES.get(field, field)
-            for field in Definition.__struct_fields__
-            if getattr(old.definition, field) != getattr(new.definition, field)
-            or (first and field == "schedule")
-        }
+        fields = changed_fields(old.definition, new.definition) | ({"schedule"} if first else set())
         if fields:
             events.append((old.id, "edited", ", ".join(sorted(fields))))
         if new.status != old.status:

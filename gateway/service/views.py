@@ -13,9 +13,9 @@ from msgspec import Raw
 from ...domain.callers import Caller
 from ...domain.claiming.roster import Roster
 from ...domain.ids import fire_id_of, trace_id_of
+from ...domain.jobs.api_fields import job_arguments
 from ...domain.jobs.definition import Definition
-from ...domain.models import MASK, WEBHOOK, Backoff, Job, JobStatus, Run, WaitingFor
-from ...domain.timing.durations import format_duration
+from ...domain.models import WEBHOOK, Job, JobStatus, Run, WaitingFor
 from ...store.database import Session
 from ...store.jobs.stored import NewJob, stored_job
 from ...store.limits import LimitKey, limit_states
@@ -23,8 +23,6 @@ from ...store.limits import LimitKey, limit_states
 # A fire that is due for less than this is on its way, and not waiting for capacity.
 _ON_ITS_WAY = timedelta(seconds=0.5)
 _NULL = Raw(b"null")
-
-_duration = lru_cache(maxsize=1024)(format_duration)
 
 
 def run_view(job_id: str, row: Any) -> Run:
@@ -114,25 +112,7 @@ def _job(
 ) -> Job:
     return Job(
         job_id=job_id,
-        name=job.name,
-        type=job.task,
-        target=job.target,
-        method=job.method,
-        headers=dict.fromkeys(job.headers, MASK),
-        payload=Raw(job.payload),
-        schedule=job.schedule,
-        labels=job.labels,
-        max_retries=job.max_retries,
-        backoff=Backoff(
-            initial=_duration(job.backoff_initial),
-            factor=job.backoff_factor,
-            max=_duration(job.backoff_max),
-        ),
-        timeout=_duration(job.timeout),
-        overlap=job.overlap,
-        catch_up=job.catch_up,
-        deadline=None if job.deadline is None else _duration(job.deadline),
-        limit_name=job.limit_name,
+        **job_arguments(job),
         paused=status == "PAUSED",
         status=status,
         next_run_at=None,
