@@ -17,6 +17,7 @@ from nats.aio.msg import Msg
 
 from ..bus.connection import Bus
 from ..bus.queues import Queues
+from ..config.outage import Outage
 from ..domain.claiming.roster import Roster
 from ..domain.firing.news import News
 from ..domain.problems import Unavailable
@@ -105,20 +106,16 @@ class Membership:
         await self._publish(News(self.node_id, roster_changed=True))
 
     async def _beat(self) -> None:
-        complaint = ""
+        outage = Outage(log)
         while True:
             self._beat_now.clear()
             try:
                 await self._renew()
-            except Unavailable as outage:
+                outage.end("Postgres answers again")
+            except Unavailable as error:
                 self._last_beat = float("-inf")
-                if outage.detail != complaint:
-                    log.warning("%s", complaint := outage.detail)
-            else:
-                if complaint:
-                    log.info("Postgres answers again")
-                complaint = ""
-            settled = not complaint and ("scheduler" in self._roles) == bool(self.buckets)
+                outage.report(error.detail)
+            settled = not outage.ongoing and ("scheduler" in self._roles) == bool(self.buckets)
             await pause(HEARTBEAT if settled else HEARTBEAT / 5, self._beat_now)
 
     async def _renew(self) -> None:

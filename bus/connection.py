@@ -22,6 +22,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from ..config.outage import Outage
 from ..config.settings import Settings
 from ..domain.problems import Invalid, Unavailable
 from .subjects import Subjects
@@ -58,7 +59,7 @@ class Bus:
         self._lost = asyncio.Event()
         self._answers: dict[str, asyncio.Future[Msg | None]] = {}
         self._interests = [Interest(f"{self._inbox}.answer.*", "", self._on_answer)]
-        self._complaints: set[str] = set()  # each is logged once in an outage
+        self._outage = Outage(log)
 
     @property
     def is_up(self) -> bool:
@@ -162,9 +163,9 @@ class Bus:
             try:
                 await self._connect(client, server, lost)
                 await self._watch(client, lost)
-                self._complain("the connection was lost")
+                self._outage.report("NATS: the connection was lost")
             except (OSError, nats.errors.Error) as error:
-                self._complain(f"{server}: {error or 'no answer in time'}")
+                self._outage.report(f"NATS: {server}: {error or 'no answer in time'}")
             finally:
                 await self._disconnect(client)
                 lost.set()
@@ -176,7 +177,7 @@ class Bus:
 
         async def on_error(error: Exception) -> None:
             if self._client is client:
-                self._complain(str(error))
+                self._outage.report(f"NATS: {error}")
             elif isinstance(error, OSError):
                 raise error  # or the library would go on trying by itself
 
@@ -185,9 +186,7 @@ class Bus:
         for interest in list(self._interests):
             await _subscribe(client, interest)
         self.connections += 1
-        if self._complaints:
-            log.info("connected to NATS at %s", server)
-            self._complaints.clear()
+        self._outage.end(f"connected to NATS at {server}")
 
     async def _watch(self, client: Client, lost: asyncio.Event) -> None:
         missed = 0
@@ -215,11 +214,6 @@ class Bus:
             async with asyncio.timeout(0.5):
                 await client.close()
 
-    def _complain(self, complaint: str) -> None:
-        if complaint not in self._complaints:
-            self._complaints.add(complaint)
-            log.warning("NATS: %s", complaint)
-
 
 async def _subscribe(client: Client, interest: Interest) -> None:
     with suppress(nats.errors.ConnectionClosedError):
@@ -237,7 +231,7 @@ async def _unsubscribe(interest: Interest) -> None:
 
 def _connect_options(settings: Settings) -> tuple[list[str], dict[str, Any]]:
     """The servers without their credentials, in a random order, and the client's options."""
-    mend = "set TICKWHEEL_NATS_URL, such as nats://user:password@host:4222"
+    advice = "set TICKWHEEL_NATS_URL, such as nats://user:password@host:4222"
     options: dict[str, Any] = {
         "allow_reconnect": False,
         "connect_timeout": 2,
@@ -250,9 +244,9 @@ def _connect_options(settings: Settings) -> tuple[list[str], dict[str, Any]]:
             url = urlsplit(text.strip() if "://" in text else f"nats://{text.strip()}")
             port = url.port or 4222
         except ValueError:
-            raise Invalid(mend) from None
+            raise Invalid(advice) from None
         if url.scheme not in ("nats", "tls") or not url.hostname:
-            raise Invalid(mend)
+            raise Invalid(advice)
         host = f"[{url.hostname}]" if ":" in url.hostname else url.hostname
         servers.append(f"{url.scheme}://{host}:{port}")
         if url.username and url.password is not None:

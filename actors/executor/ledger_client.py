@@ -75,7 +75,7 @@ class LedgerClient:
         finally:
             for task in asking:
                 task.cancel()
-        raise Unavailable("no ledger answers")
+        raise Unavailable("no scheduler node answers")
 
     def _choose(self, operation: str) -> str:
         """The most preferred node that has not failed lately, else the one that failed first."""

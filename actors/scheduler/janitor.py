@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import date
 from functools import partial
 
+from ...config.outage import Outage
 from ...config.settings import Settings
 from ...domain.problems import Unavailable
 from ...store import cluster
@@ -89,14 +90,15 @@ class Janitor:
 
     async def _repeat(self, name: str) -> None:
         chore, interval = self.chores[name]
+        outage = Outage(log)
         while True:
             try:
                 await chore()
                 self.failing.pop(name, None)
+                outage.end()
             except Exception as error:
-                if str(error) != self.failing.get(name):
-                    unforeseen = not isinstance(error, Unavailable)
-                    log.warning("the chore `%s` failed: %s", name, error, exc_info=unforeseen)
+                unforeseen = not isinstance(error, Unavailable)
+                outage.report(f"the chore `{name}` failed: {error}", exc_info=unforeseen)
                 self.failing[name] = str(error)
             await asyncio.sleep(min(interval, _MINUTE) if name in self.failing else interval)
 

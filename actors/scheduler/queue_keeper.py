@@ -10,6 +10,7 @@ import time
 
 from ...bus.connection import Bus
 from ...bus.queues import Queues
+from ...config.outage import Outage
 from ...domain.problems import Unavailable
 from ..membership import Membership
 from ..supervisor import pause
@@ -29,18 +30,20 @@ class QueueKeeper:
         self._broken_since: float | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
-        complaint = ""
+        outage, failing = Outage(log), False
         while not stop.is_set():
             try:
                 await self._keep()
-            except Unavailable as outage:
-                if outage.detail != complaint and self._bus.is_up:
-                    log.warning("%s", outage.detail)
-                complaint = outage.detail
+            except Unavailable as error:
+                failing = True
+                if self._bus.is_up:  # else the bus has said why
+                    outage.report(error.detail)
             else:
-                self._queues.recoveries += bool(complaint)
-                complaint = ""
-            await pause(INTERVAL / 3 if complaint else INTERVAL, stop)
+                if failing:
+                    self._queues.note_recovery()
+                failing = False
+                outage.end()
+            await pause(INTERVAL / 3 if failing else INTERVAL, stop)
 
     async def _keep(self) -> None:
         queues, tasks = self._queues, self._membership.roster.executors

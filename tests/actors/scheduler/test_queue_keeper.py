@@ -3,6 +3,8 @@
 import asyncio
 
 import nats
+from nats.js import JetStreamManager
+from nats.js.api import ClusterInfo
 
 from tests.support.installation import SUCCESS, Installation, eventually
 from tickwheel.actors.scheduler import queue_keeper
@@ -22,15 +24,15 @@ async def test_a_stream_that_stays_broken_is_replaced(tw, monkeypatch):
     streams, name = client.jetstream(), f"{tw.namespace}_fires"
     config = (await streams.stream_info(name)).config
     await streams.update_stream(config, max_msg_size=1)
-    ask = Queues._ask
+    describe = JetStreamManager.stream_info
 
-    async def ask_leaderless(self, operation, request):
-        answer = await ask(self, operation, request)
-        if operation.startswith("STREAM.INFO") and answer["config"]["max_msg_size"] == 1:
-            answer["cluster"] = {"name": "three"}
-        return answer
+    async def describe_leaderless(self, name):
+        info = await describe(self, name)
+        if info.config.max_msg_size == 1:
+            info.cluster = ClusterInfo(name="three")
+        return info
 
-    monkeypatch.setattr(Queues, "_ask", ask_leaderless)
+    monkeypatch.setattr(JetStreamManager, "stream_info", describe_leaderless)
     monkeypatch.setattr(queue_keeper, "PATIENCE", 1)
     await tw.until(await tw.create(type="task"), status="SUCCEEDED")
     assert (await streams.stream_info(name)).config.max_msg_size == -1
