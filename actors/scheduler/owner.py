@@ -1,7 +1,8 @@
 """The bucket owner: settles and claims the fires of this node's buckets as they fall due.
 
-All that it knows is a cache. News makes it prompt, a sweep each second makes lost news harmless,
-and the claim in Postgres decides: two owners of one bucket waste work but break nothing.
+All that it knows is a cache. News makes it prompt. A sweep, of 2,000 lanes of each state a second,
+finds what lost news would have told. The claim in Postgres decides, so two owners of one bucket
+waste work but break nothing.
 """
 
 import asyncio

@@ -136,10 +136,11 @@ def _servers(directory: Path) -> Iterator[tuple[str, str]]:
 
 def _serve(settings: Settings, directory: Path) -> None:
     # Imported here because they are slow to load, and other commands do not need them.
-    from ...actors.node import Node, run_node
+    from ...actors.node import Node
     from ...config.logs import configure_logging
     from ...store.access.sign_ins import add_sign_in
     from ...store.access.tenants import authenticate, create_key, ensure_tenant, key_id_of
+    from ..node_process import run_node
 
     # Postgres holds only a hash of the key, so it takes a file to show the same one next time.
     key_file = directory / "api-key"

@@ -13,7 +13,7 @@ from ...config.settings import ROLES, load_settings
 def serve(host: str | None, port: int | None, roles: str | None) -> None:
     """Run a node on TICKWHEEL_DATABASE_URL and TICKWHEEL_NATS_URL."""
     # Imported here because it is slow to load, and other commands do not need it.
-    from ...actors.node import run_node
+    from ..node_process import run_node
 
     settings = load_settings(host=host, port=port, roles=roles)
     configure_logging(settings)
