@@ -1,11 +1,11 @@
 """A file that a person wrote, and the mistakes found in it."""
 
-import codecs
 import re
 import sys
 from pathlib import Path
 
 from ...domain.problems import Invalid
+from ...domain.reading.encoding import as_text
 
 STDIN = "-"
 # What `surrogateescape` makes of bytes that are not UTF-8.
@@ -17,12 +17,10 @@ class Source:
 
     def __init__(self, name: str, content: bytes) -> None:
         self.name = name
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            text = content.decode("utf-16", "replace")
-        else:
-            text = content.decode("utf-8-sig", "surrogateescape")
-        if "\0" in text[:4]:
-            raise Invalid(f"{name} is not text, or is UTF-16 with no mark: save it as UTF-8")
+        try:
+            text = as_text(content, "surrogateescape")
+        except UnicodeDecodeError:
+            raise Invalid(f"{name} is not text: save it as UTF-8") from None
         self.text = re.sub(r"\r*\n|\r", "\n", text)
         self._mistakes: dict[tuple[int, str], None] = {}
 

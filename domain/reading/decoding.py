@@ -4,7 +4,6 @@ A body in the usual spelling takes one pass of msgspec. Any other is read again 
 which either accepts it or finds the words for what is wrong.
 """
 
-import codecs
 import re
 from functools import cache
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from msgspec import inspect as shapes
 from ..jobs.checks import MAX_NESTING
 from ..problems import Invalid, Problem, Unreadable, quoted
 from .aliases import canonical_name
+from .encoding import as_text
 from .fields import choices_of, expectation, fields_of, read_struct
 
 S = TypeVar("S", bound=Struct)
@@ -86,17 +86,12 @@ def _decoder(kind: type[Struct]) -> msgspec.json.Decoder[Any]:
 
 def _utf8(body: bytes) -> bytes:
     """Checks the whole body, because msgspec does not look inside a payload's strings."""
-    if body.isascii():
-        return body or b"{}"
     try:
-        if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return body.decode("utf-16").encode()
-        body.decode()
+        return as_text(body).encode() or b"{}"
     except UnicodeDecodeError as error:
         raise Unreadable(
             f"the body is not UTF-8 (see byte {error.start:,}): send it as UTF-8, uncompressed"
         ) from None
-    return body.removeprefix(codecs.BOM_UTF8)
 
 
 def _fields(text: bytes) -> dict[str, Raw]:
@@ -112,8 +107,6 @@ def _fields(text: bytes) -> dict[str, Raw]:
 
 
 def _not_json(text: bytes, complaint: str) -> Problem:
-    if b"\0" in text[:4]:
-        return Unreadable("the body looks like UTF-16 or UTF-32: send it as UTF-8")
     found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", complaint)
     if not found:
         return Unreadable(
