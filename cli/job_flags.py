@@ -9,8 +9,9 @@ import click
 import msgspec
 
 from ..client.answers import Job
-from ..domain.models import CatchUp, Overlap
+from ..domain.jobs.options import OPTIONS, Option
 from ..domain.problems import quoted
+from ..domain.reading.encoding import as_text
 from ..domain.schedule import Schedule
 from . import flags
 
@@ -18,8 +19,7 @@ _KINDS = ("run_at", "delay", "cron", "every")
 _BACKOFF = ("initial", "factor", "max")
 CLEARABLE = (
     *("name", "payload", "labels", "headers", "method", "timezone", "start-at", "end-at", "count"),
-    *("jitter", "max-retries", "backoff", "timeout", "overlap", "catch-up", "deadline"),
-    "limit-name",
+    *("jitter", "backoff", *(option.flag for option in OPTIONS)),
 )
 
 
@@ -29,8 +29,7 @@ def _payload(_: click.Context, flag: click.Parameter, text: str | None) -> msgsp
     try:
         if text.startswith("@"):
             data = sys.stdin.buffer.read() if text == "@-" else Path(text[1:]).read_bytes()
-            is_utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-            text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+            text = as_text(data)
         return msgspec.json.decode(text.encode(), type=msgspec.Raw)
     except OSError as error:
         problem = f"cannot read {quoted(error.filename)}: {error.strerror}"
@@ -39,6 +38,17 @@ def _payload(_: click.Context, flag: click.Parameter, text: str | None) -> msgsp
     except (msgspec.DecodeError, RecursionError) as error:
         problem = f"""{error}. Give JSON, such as '{{"id": 7}}' or '"text"', or @FILE"""
     raise click.BadParameter(problem, param=flag)
+
+
+def _plain_flag(option: Option) -> flags.Decorator[Any]:
+    kind = option.type if option.type in (int, float, bool) else str
+    default = f"  [default: {option.default_words}]" if option.default_words else ""
+    return click.option(
+        f"--{option.flag}",
+        type=flags.choice(option.kind.takes) if option.choices else kind,
+        metavar=option.kind.metavar,
+        help=f"{option.about}.{default}",
+    )
 
 
 job_options = flags.together(
@@ -59,15 +69,10 @@ job_options = flags.together(
     ),
     flags.schedule_options,
     flags.label_option("A label to filter by. May be repeated."),
-    click.option("--max-retries", type=int, help="Attempts after the first.  [default: 10]"),
     click.option("--backoff-initial", metavar="DURATION", help="The first wait.  [default: 5s]"),
     click.option("--backoff-factor", type=float, help="How waits grow.  [default: 3]"),
     click.option("--backoff-max", metavar="DURATION", help="The longest wait.  [default: 1h]"),
-    click.option("--timeout", metavar="DURATION", help="For one attempt.  [default: 1h; URLs 30s]"),
-    click.option("--overlap", type=flags.choice(Overlap), help="If an earlier fire still runs."),
-    click.option("--catch-up", type=flags.choice(CatchUp), help="Which missed occurrences run."),
-    click.option("--deadline", metavar="DURATION", help="Skip a fire that starts later than this."),
-    click.option("--limit-name", metavar="NAME", help="A limit that it shares with other jobs."),
+    *map(_plain_flag, OPTIONS),
 )
 
 

@@ -7,11 +7,11 @@ import click
 
 from ..client.answers import Job
 from ..client.blocking_client import Client
-from ..domain.problems import Invalid
+from ..domain.jobs.options import option_facts
 from ..domain.text.diagnosis import Finding, of_job, with_dead_letter
 from ..domain.text.phrases import clock, relative
 from ..domain.text.printable import printable
-from ..domain.text.schedule_words import in_words
+from ..domain.text.schedule_words import schedule_words
 from .listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
 from .output import say, show_fields, show_table, styled
 
@@ -65,13 +65,6 @@ def title(job: Job) -> str:
     return job.name or job.job_id
 
 
-def schedule_words(job: Job) -> str:
-    try:
-        return in_words(job.schedule)
-    except Invalid:  # the server may know a time zone that this version does not
-        return str(job.schedule.cron or job.schedule.every)
-
-
 def next_due(job: Job, now: datetime) -> str | None:
     at = job.next_run_at
     return f"{clock(at, job.schedule.timezone)}, {relative(at, now)}" if at else None
@@ -94,12 +87,8 @@ def _fields(job: Job, now: datetime) -> dict[str, object]:
         "Cron": cron,
         "Next due": next_due(job, now),
         "Labels": ", ".join(map(":".join, job.labels.items())) or None,
+        **option_facts(job),
         "Retries": f"{job.max_retries}{waits if job.max_retries else ''}",
-        "Timeout": job.timeout,
-        "Overlap": job.overlap,
-        "Catch up": job.catch_up if job.schedule.recurring else None,
-        "Deadline": job.deadline,
-        "Limit": job.limit_name,
         "Last worker": last and last.worker_id,
         "Last trace": last and last.trace_id,
         "Created": job.created_at,

@@ -1,11 +1,12 @@
 """`tickwheel export`: prints what the server has as a schedules file."""
 
 import click
-from msgspec import structs
 
 from ...domain.jobs.checks import check_name
 from ...domain.models import Job
+from ...domain.requests import AlertRequest, LimitRequest
 from ..connection import Exit, Failure, connect
+from ..output import note
 from ..progress import progress
 from ..schedules import stored
 from ..schedules.reading import SET_LABEL
@@ -52,17 +53,25 @@ def export(set_name: str | None) -> None:
 
     text = write_schedules(
         set_name,
-        limits=[_part(x.name, stored.limit_fields(stored.limit_of(x))) for x in limits],
-        alerts=[_part(x.name, stored.alert_fields(stored.alert_of(x))) for x in alerts],
+        limits=[_part(x.name, stored.present_rule(x, LimitRequest)) for x in limits],
+        alerts=[_part(x.name, stored.present_rule(x, AlertRequest)) for x in alerts],
         jobs=[_job_part(job, in_set=bool(set_name)) for job in jobs],
     )
     click.echo((text or "jobs: []\n").encode(), nl=False)
 
 
 def _job_part(job: Job, *, in_set: bool) -> Part:
-    labels = {key: value for key, value in job.labels.items() if key != SET_LABEL or not in_set}
-    fields = stored.job_fields(structs.replace(stored.definition_of(job), labels=labels))
-    return _part(job.name, fields | {"paused": job.paused or None})
+    fields = stored.present_job(job) | {"paused": job.paused or None}
+    fields["labels"] = {k: v for k, v in job.labels.items() if k != SET_LABEL or not in_set}
+    if not job.unreadable:
+        return _part(job.name, fields)
+    # Left out, the job would be pruned; with an empty schedule it would fire at once. The key
+    # `unreadable` makes `apply` refuse the file instead, until someone has filled in the gaps.
+    lacking = ", ".join(f"`{field}`" for field in job.unreadable)
+    advice = f"the server cannot read {lacking} of `{job.name}`: fill that in before you apply this"
+    note(f"Warning: {advice}")
+    fields = {name: value for name, value in fields.items() if name not in job.unreadable}
+    return _part(job.name, fields | {"unreadable": [*job.unreadable]})._replace(comments=[advice])
 
 
 def _part(name: str | None, fields: stored.Fields) -> Part:

@@ -10,11 +10,12 @@ import click
 from ...client.answers import Job
 from ...domain.models import JobStatus, RunStatus
 from ...domain.text.phrases import counted, relative
+from ...domain.text.schedule_words import schedule_words
 from ...domain.timing.times import EARLIEST
 from .. import flags
 from ..connection import connect
 from ..job_flags import CLEARABLE, edited_fields, job_fields, job_options
-from ..job_report import next_due, schedule_words, show_report, title
+from ..job_report import next_due, show_report, title
 from ..job_runs import await_outcome, backfill, trigger, wait_option
 from ..listing import fetch, shortened, show_list, status_cell
 from ..output import json_option, note, say, show_json

@@ -12,6 +12,7 @@ from ...client.blocking_client import Client
 from ...client.errors import TickwheelError
 from ...domain.jobs.validation import define
 from ...domain.models import MASK, Job
+from ...domain.reading.fields import fields_of
 from ...domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
 from ..connection import Exit, Failure, failure_of
 from .diff import Change, FieldChange
@@ -52,7 +53,7 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
                 client.cancel(job.job_id)
             advance(1)
     except Failure as failure:
-        message = f"{failure.message}\n{written}: apply it again once that is mended."
+        message = f"{failure.message}\n{written}: apply it again once that is put right."
         raise Failure(message, Exit(failure.exit_code)) from None
 
 
@@ -72,7 +73,8 @@ def _put_rules(client: Client, plan: Plan, undo: ExitStack, advance: Callable[[i
             with _about(plan, [step.entry]):
                 put(name, **structs.asdict(step.request))
             if name in present:
-                undo.callback(put, name, **structs.asdict(msgspec.convert(present[name], kind)))
+                old = {f.attribute: present[name][key] for key, f in fields_of(kind).items()}
+                undo.callback(put, name, **old)
             else:
                 undo.callback(delete, name)
             advance(1)

@@ -69,7 +69,7 @@ def _shown(kind: Kind, path: str, value: Value, *, stored: bool) -> str:
     if top == "payload":
         is_secret = isinstance(value, str) and (stored or _SECRET_KEY.search(path))
         return MASK if is_secret else to_json(value)
-    if top == "target":
+    if top == "target" and URL(str(value)).absolute:
         # The path of a chat service's webhook is its password.
         url = URL(str(value))
         shown = url.origin() if stored or kind == "alert" else url.with_query(None)

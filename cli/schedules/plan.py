@@ -22,6 +22,8 @@ from .reading import SET_LABEL, SchedulesFile
 
 # Finished jobs are kept at least this long. An older one-off that is missing may well have run.
 _REMEMBERED = timedelta(days=1)
+# Equal to no value that a file gives, so replacing it always shows as a change.
+_UNREADABLE = "(unreadable)"
 
 
 @dataclass
@@ -50,8 +52,8 @@ class Plan:
         self.cancels: list[Job] = []
         self._now = now
         self._take_over = take_over
-        self.old_limits = {x.name: stored.limit_fields(stored.limit_of(x)) for x in limits}
-        self.old_alerts = {x.name: stored.alert_fields(stored.alert_of(x)) for x in alerts}
+        self.old_limits = {x.name: stored.present_rule(x, LimitRequest) for x in limits}
+        self.old_alerts = {x.name: stored.present_rule(x, AlertRequest) for x in alerts}
         self._limit_names = {*self.old_limits, *(entry.name for entry in file.limits)}
         self.limits: list[Step[LimitRequest]] = _steps(
             "limit", file.limits, self.old_limits, lambda r: stored.limit_fields(define_limit(r))
@@ -75,11 +77,12 @@ class Plan:
 
     def _job_step(self, entry: Entry[JobRequest], job: Job | None) -> Step[JobRequest] | None:
         request = entry.request
-        old = stored.definition_of(job) if job else None
-        new = define(request, old)
+        new = define(request, stored.with_masked(job.headers if job else ()))
         has_header_values = any(value != MASK for value in new.headers.values())
-        wanted = stored.job_fields(structs.replace(new, headers=dict.fromkeys(new.headers, MASK)))
-        present = stored.job_fields(old) if old else {}
+        wanted = stored.job_fields(new)
+        present = (
+            stored.present_job(job) | dict.fromkeys(job.unreadable, _UNREADABLE) if job else {}
+        )
         if job and present["payload"] == wanted["payload"]:
             # The server compares bytes, and the file says nothing about spacing.
             request = structs.replace(request, payload=Raw(bytes(job.payload)))

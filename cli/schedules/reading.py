@@ -11,12 +11,13 @@ from ...domain.jobs.checks import check_name, check_task
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import define
 from ...domain.limits import define_limit
-from ...domain.models import MASK, WEBHOOK
+from ...domain.models import WEBHOOK
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.reading.aliases import canonical_name
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from .entries import Entry, R, read_request
 from .source import Source
+from .stored import with_masked
 from .tree import Node, read_tree
 from .variables import Variables, without_secrets
 
@@ -146,10 +147,7 @@ def _name(source: Source, node: Node, variables: Variables, field: str) -> str |
 
 def _check_job(set_name: str | None, request: JobRequest) -> Definition:
     # Whether a masked header has a stored value is for the server's copy of the job to say.
-    headers = request.headers or {}
-    masked = {name.strip(): MASK for name in headers}
-    stored = structs.replace(define(JobRequest(type="task")), headers=masked)
-    return define(_in_set(request, set_name), stored)
+    return define(_in_set(request, set_name), with_masked(map(str.strip, request.headers or {})))
 
 
 def _in_set(request: JobRequest, set_name: str | None) -> JobRequest:

@@ -2,7 +2,7 @@
 
 import os
 import string
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -12,11 +12,13 @@ from msgspec import structs
 from ...client.blocking_client import Client
 from ...client.errors import TickwheelError
 from ...domain.alerts import AlertDefinition, define_alert
+from ...domain.jobs.api_fields import job_arguments
 from ...domain.jobs.definition import Definition
-from ...domain.jobs.validation import define
-from ...domain.limits import LimitDefinition, define_limit
-from ...domain.models import Alert, Job, Limit
-from ...domain.requests import AlertRequest, BackoffRequest, JobRequest, LimitRequest
+from ...domain.jobs.validation import TASK_DEFAULTS, WEBHOOK_DEFAULTS
+from ...domain.limits import LimitDefinition
+from ...domain.models import MASK, WEBHOOK, Alert, Job, Limit
+from ...domain.reading.fields import fields_of
+from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from ...domain.timing.durations import format_duration
 from .payloads import Value, from_json
 
@@ -68,41 +70,33 @@ def holders_of_names(jobs: Iterable[Job]) -> dict[str, Job]:
     return {job.name: job for job in ranked if job.name}
 
 
-def definition_of(job: Job) -> Definition:
-    """Its header values are masks."""
-    fields = {name: getattr(job, name) for name in JobRequest.__struct_fields__}
-    fields.update(headers=None, backoff=BackoffRequest(**structs.asdict(job.backoff)))
-    return structs.replace(define(JobRequest(**fields)), headers=job.headers)
-
-
-def limit_of(limit: Limit) -> LimitDefinition:
-    return define_limit(msgspec.convert(limit, LimitRequest, from_attributes=True))
-
-
-def alert_of(alert: Alert) -> AlertDefinition:
-    return define_alert(msgspec.convert(alert, AlertRequest, from_attributes=True))
-
-
 def job_fields(job: Definition) -> Fields:
-    return _plain(
-        type=job.task,
-        target=job.target,
-        method=job.method,
-        headers=job.headers,
-        schedule=job.schedule,
-        labels=job.labels,
-        maxRetries=job.max_retries,
-        backoff={
-            "initial": format_duration(job.backoff_initial),
-            "factor": job.backoff_factor,
-            "max": format_duration(job.backoff_max),
-        },
-        timeout=format_duration(job.timeout),
-        overlap=job.overlap,
-        catchUp=job.catch_up,
-        deadline=job.deadline and format_duration(job.deadline),
-        limitName=job.limit_name,
-    ) | {"payload": from_json(job.payload)}
+    """Its header values are masks."""
+    return _job_fields(job_arguments(job))
+
+
+def present_job(job: Job) -> Fields:
+    """Unchecked, since the server may have values that this release does not know."""
+    return _job_fields(structs.asdict(job))
+
+
+def present_rule(rule: Limit | Alert, kind: type[LimitRequest | AlertRequest]) -> Fields:
+    fields = fields_of(kind).items()
+    return _plain(**{name: getattr(rule, field.attribute) for name, field in fields})
+
+
+def with_masked(headers: Iterable[str]) -> Definition:
+    """Stands in for a stored job that has these headers, for `define` to take masks from."""
+    return structs.replace(WEBHOOK_DEFAULTS, headers=dict.fromkeys(headers, MASK))
+
+
+def _job_fields(values: Mapping[str, Any]) -> Fields:
+    fields = {
+        name: values[field.attribute]
+        for name, field in fields_of(JobRequest).items()
+        if name not in ("name", "paused", "payload")
+    }
+    return _plain(**fields) | {"payload": from_json(bytes(values["payload"]))}
 
 
 def limit_fields(limit: LimitDefinition) -> Fields:
@@ -123,12 +117,10 @@ def alert_fields(alert: AlertDefinition) -> Fields:
 def without_defaults(fields: Fields) -> Fields:
     """Only what a file would have to say for this job, limit or alert."""
     defaults: Fields = {}
-    if "type" in fields and isinstance(target := fields["target"], str):
-        defaults = job_fields(define(JobRequest(target=target))) | {"target": None}
-    elif "type" in fields:
-        defaults = job_fields(define(JobRequest(type=str(fields["type"])))) | {"type": None}
+    if "type" in fields:
+        defaults = job_fields(WEBHOOK_DEFAULTS if fields["type"] == WEBHOOK else TASK_DEFAULTS)
     elif "on" in fields:
-        defaults = alert_fields(define_alert(AlertRequest(target=str(fields["target"]))))
+        defaults = alert_fields(define_alert(AlertRequest(target="https://example.com")))
         del defaults["target"]
     return {name: value for name, value in fields.items() if value != defaults.get(name)}
 

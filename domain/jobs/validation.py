@@ -25,6 +25,8 @@ from .definition import Definition
 from .options import OPTIONS
 
 __all__ = [
+    "TASK_DEFAULTS",
+    "WEBHOOK_DEFAULTS",
     "check_labels",
     "check_name",
     "check_target",

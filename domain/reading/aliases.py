@@ -73,6 +73,8 @@ def without_schedule_type(given: Mapping[str, Raw], at: str) -> Mapping[str, Raw
 def _mend(name: str, known: Collection[str]) -> str:
     if name in ("userId", "tenant", "tenantId"):
         return "remove it, since the API key says whose job it is"
+    if name == "unreadable" and "payload" in known:
+        return "give the fields that it lists, which the server could not read, and remove it"
     if "schedule" in known:
         if SECOND_SPELLING.get(name, name) in Schedule.__struct_encode_fields__:
             return "put it inside `schedule`"

@@ -55,7 +55,7 @@ def read_struct(given: Mapping[str, Raw], kind: type[S], at: str = "") -> S:
     for name, raw in given.items():
         canonical = canonical_name(name, known, at)
         if (other := spelt.setdefault(canonical, name)) != name:
-            raise Invalid(f"`{at}{other}` and `{at}{name}` are two spellings of a field: keep one")
+            raise Invalid(f"`{at}{other}` and `{at}{name}` are two names for one field: keep one")
         field = known[canonical]
         values[field.attribute] = read_value(raw, field.shape, at + name)
     for name, field in known.items():

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from ..models import WEBHOOK, DeadLetter, Job, Limit, NodeInfo, Run, TaskInfo
+from ..models import WEBHOOK, DeadLetter, Job, JobStatus, Limit, NodeInfo, Run, TaskInfo
 from .phrases import backlog, counted, relative, span
 
 # With workers there, a backlog younger than this is a burst being worked off.
@@ -67,9 +67,17 @@ def of_job(
     counted_to: int | None = None,
 ) -> list[Finding]:
     """What holds the job up, then what went wrong last time. If neither, that all is well."""
+    tone: Literal["bad", "warn"] = "bad" if job.unreadable else "warn"
+    headline = "Part of this job cannot be read" if job.unreadable else "Warning"
+    warnings = [Finding(tone, headline, warning) for warning in job.warnings]
     if job.status == "CANCELLED":
-        return [Finding("quiet", "Cancelled", "It will not run again. Its history is kept.")]
-    findings = [*_obstacles(job, task, limit, nodes, now, counted_to)]
+        return [
+            Finding("quiet", "Cancelled", "It will not run again. Its history is kept."),
+            *warnings,
+        ]
+    if job.status not in get_args(JobStatus):
+        return [Finding("quiet", f"Its status is `{job.status}`"), *warnings]
+    findings = [*warnings, *_obstacles(job, task, limit, nodes, now, counted_to)]
     last = job.last_run
     # Waiting for a retry already tells of the failure.
     if last and last.status != "SUCCEEDED" and not any(finding.error for finding in findings):
@@ -126,6 +134,8 @@ def _obstacles(
     else:
         if job.waiting_for == "retry":
             yield _retry(job, now)
+        elif job.waiting_for:
+            yield Finding("warn", f"Waiting for `{job.waiting_for}`")
         if not (task and task.workers):
             detail = f"The job will wait when it falls due. {_mend(job.type)}"
             yield Finding("warn", f"No worker offers `{job.type}`", detail, see="workers")
@@ -147,7 +157,8 @@ def _mishap(job: Job, run: Run, now: datetime) -> Finding:
     if job.status == "FAILED":
         detail = f"It gave up {when}, after {counted(run.attempt, 'attempt')}."
         return Finding("bad", "Failed for good", detail, run.error)
-    verb = "timed out" if run.status == "TIMED_OUT" else "failed"
+    verbs = {"TIMED_OUT": "timed out", "FAILED": "failed"}
+    verb = verbs.get(run.status, f"was `{run.status}`")
     return Finding("bad", f"The last attempt {verb} {when}", error=run.error)
 
 

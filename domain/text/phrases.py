@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import dropwhile
 
+from ..problems import Invalid
 from ..timing.zones import zone
 
 _LONGEST_GIST = 300
@@ -50,7 +51,12 @@ def relative(time: datetime, now: datetime) -> str:
 
 
 def clock(time: datetime, timezone: str | None = None) -> str:
-    return f"{time.astimezone(zone(timezone) if timezone else UTC):%a %Y-%m-%d %H:%M:%S %Z}"
+    """In UTC, and saying so, if the zone is newer than this machine's zone data."""
+    try:
+        local = time.astimezone(zone(timezone or "UTC"))
+    except Invalid:
+        local = time.astimezone(UTC)
+    return f"{local:%a %Y-%m-%d %H:%M:%S %Z}"
 
 
 def gist(error: str | None) -> str:

@@ -2,6 +2,10 @@
 
 from datetime import timedelta
 
+from msgspec import to_builtins
+
+from ..models import Job
+from ..problems import Invalid
 from ..schedule import Schedule, normalise
 from ..timing.durations import Duration, parse_duration, parse_interval
 from ..timing.times import parse_as_typed
@@ -10,6 +14,16 @@ from .cron_words import cron_in_words
 from .phrases import counted, ordinal
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def schedule_words(job: Job) -> str:
+    """Never raises: the job may have a time zone or a notation that this release does not know."""
+    if "schedule" in job.unreadable:
+        return "Cannot be read"
+    try:
+        return in_words(job.schedule)
+    except Invalid:
+        return ", ".join(f"{key} {value}" for key, value in to_builtins(job.schedule).items())
 
 
 def in_words(schedule: Schedule) -> str:

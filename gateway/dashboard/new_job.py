@@ -1,11 +1,13 @@
 """The form for a new job. It is turned into the API's own request, and checked as that is."""
 
+import re
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from ...domain.jobs.checks import METHODS
+from ...domain.jobs.options import OPTIONS
 from ...domain.models import WEBHOOK
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.reading.decoding import decode
@@ -22,6 +24,7 @@ _SCHEDULES = {
     "every": ("every", "timezone"),
     "cron": ("cron", "timezone"),
 }
+_WHOLE_NUMBER = re.compile("-?[0-9]{1,9}")
 
 
 async def blank(visit: Visit) -> View:
@@ -65,7 +68,7 @@ async def _preview(visit: Visit) -> dict[str, Any]:
 
 def _job(form: Fields) -> dict[str, object]:
     job: dict[str, object] = {
-        **form.only("name", "timeout", "overlap", "catchUp", "deadline", "limitName"),
+        **form.only("name"),
         "schedule": _schedule(form),
         "labels": _pairs(form, "labels"),
         "paused": bool(form["paused"]),
@@ -74,8 +77,10 @@ def _job(form: Fields) -> dict[str, object]:
         job |= form.only("type")
     else:
         job |= {**form.only("target", "method"), "headers": _pairs(form, "headers")}
-    if retries := form["maxRetries"]:
-        job["maxRetries"] = int(retries) if retries.isdecimal() and len(retries) < 10 else retries
+    for option in OPTIONS:
+        if text := form[option.field]:
+            is_number = option.type is int and _WHOLE_NUMBER.fullmatch(text)
+            job[option.field] = int(text) if is_number else text
     if payload := form["payload"]:
         # Browsers send a text area's line ends as CRLF, whatever was typed.
         job["payload"] = _json(payload.replace("\r\n", "\n"))

@@ -9,9 +9,10 @@ from typing import NamedTuple, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ...domain.models import CatchUp, JobStatus, Overlap, RunStatus
+from ...domain.jobs.options import OPTIONS, option_facts
+from ...domain.models import JobStatus, RunStatus
 from ...domain.text import phrases
-from ...domain.text.schedule_words import in_words
+from ...domain.text.schedule_words import in_words, schedule_words
 from ...domain.timing.times import format_time
 from . import formats
 from .visit import COUNT_TO, address
@@ -51,9 +52,11 @@ class Renderer:
             in_words=in_words,
             json=formats.json_text,
             number=formats.number,
+            option_facts=option_facts,
             prose=formats.prose,
             relative=phrases.relative,
             rfc3339=format_time,
+            schedule_words=schedule_words,
             span=phrases.span,
             status=formats.status,
         )
@@ -64,8 +67,7 @@ class Renderer:
             once=lambda: secrets.token_hex(8),
             JOB_STATUSES=get_args(JobStatus),
             LAST_RUN_STATUSES=[status for status in get_args(RunStatus) if status != "RUNNING"],
-            OVERLAPS=get_args(Overlap),
-            CATCH_UPS=get_args(CatchUp),
+            OPTIONS=OPTIONS,
         )
 
     def page(self, template: str, values: Mapping[str, object]) -> bytes:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct
 
 from ...domain.jobs import checks
+from ...domain.jobs.options import OPTIONS
 from ...domain.reading.aliases import SCHEDULE_TYPES, SECOND_SPELLING
 from ...domain.requests import MAX_BATCH, BatchRequest, JobRequest, Nothing, Request
 
@@ -23,14 +24,12 @@ _JOB_FIELDS = {
     "schedule": "When it fires. Default: now",
     "name": "Your own key, unique among unfinished jobs: letters, digits and `_ . : @ -`",
     "labels": f"Up to {checks.MAX_LABELS} pairs to filter by",
-    "maxRetries": "Further attempts after the first. Default 10",
     "backoff": "The waits between attempts",
-    "timeout": "For one attempt. Default 30s for a webhook, 1h for a task",
-    "overlap": "What a fire does while an earlier one runs or awaits a retry. Default `allow`",
-    "catchUp": "Which occurrences run if they are over 60 s late. Default `latest`",
-    "deadline": "Skips a fire whose first attempt cannot start within this long",
-    "limitName": "A limit that the job shares with others",
     "paused": "Holds its fires and retries",
+} | {
+    option.field: option.about
+    + (f". Default {option.default_words}" if option.default_words else "")
+    for option in OPTIONS
 }
 _JOB_EXAMPLE = {
     "target": "https://example.com/hook",
@@ -87,6 +86,8 @@ def _complete(components: dict[str, Json]) -> None:
     job["examples"] = [_JOB_EXAMPLE]
     for name, field in job["properties"].items():
         field["description"] = _JOB_FIELDS[name]
+    for option in OPTIONS:
+        components["Job"]["properties"][option.field]["description"] = option.about
 
     schedule = components["ScheduleRequest"]
     for name in ("JobRequest", "ScheduleRequest", "DeadLetterFilter"):

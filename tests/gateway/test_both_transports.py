@@ -96,7 +96,7 @@ async def test_both_spellings_make_the_same_job(create):
     [
         ({"maxRetry": 1}, 422, "did you mean `maxRetries`?"),
         ({"userId": "ann"}, 422, "unknown field `userId`"),
-        ({"taskId": "mail"}, 422, "two spellings"),
+        ({"taskId": "mail"}, 422, "two names"),
         ({"payload": "x" * 256 * 1024}, 413, "256 KiB"),
         ({"payload": json.loads("[" * 65 + "]" * 65)}, 422, "65 levels"),
         ({"x" * 900_000: 1}, 422, "unknown field"),

@@ -29,8 +29,8 @@ def test_a_null_payload_differs_from_none_given():
     assert bytes(job().payload) == b""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_marked_encodings_are_read(encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_unicode_encodings_are_read(encoding):
     body = '\r\n{"labels": {"city": "Zürich"}}\r\n'.encode(encoding)
     assert decode(body, JobRequest).labels == {"city": "Zürich"}
 
@@ -73,9 +73,9 @@ def test_enum_case_and_whole_floats_do_not_matter():
         ({"status": "PAUSED"}, "Tickwheel sets it"),
         ({"zzz": 1}, "the known ones are `type`, `target`"),
         ({"schedule": {"timeZone": "UTC"}}, "`schedule.timeZone`: did you mean `timezone`?"),
-        ({"type": "a", "taskId": "a"}, "`type` and `taskId` are two spellings"),
-        ({"parameters": 1, "payload": 1}, "`parameters` and `payload` are two spellings"),
-        ({"schedule": {"cron": "a", "expression": "a"}}, "two spellings"),
+        ({"type": "a", "taskId": "a"}, "`type` and `taskId` are two names"),
+        ({"parameters": 1, "payload": 1}, "`parameters` and `payload` are two names"),
+        ({"schedule": {"cron": "a", "expression": "a"}}, "two names"),
         ({"schedule": {"type": "cron"}}, "`schedule.expression` is missing"),
         ({"schedule": {"type": "cron", "expresion": "a"}}, "did you mean `expression`?"),
         ({"schedule": {"type": "immediate", "delay": 5}}, "`schedule.delay` does not go with"),
@@ -123,7 +123,6 @@ def test_an_empty_body_has_no_fields(body):
         (b'{"type": "a"', "ends too soon"),
         (b'{"payload": NaN}', "line 1"),
         (b"{}{}", "trailing characters"),
-        ('{"type": "a"}'.encode("utf-16-le"), "UTF-16"),
     ],
 )
 def test_what_is_not_json_is_unreadable(body, message):
