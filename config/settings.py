@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..domain.problems import Invalid, quoted
+from ..domain.reading.encoding import as_text
 from ..domain.timing.durations import parse_duration
 
 ROLES = ("gateway", "scheduler", "webhooks")
@@ -175,9 +176,7 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
 
 def _read_file(path: Path) -> dict[str, object]:
     try:
-        content = path.read_bytes()
-        utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(content.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads(as_text(path.read_bytes()))
     except OSError as error:
         raise Invalid(f"cannot read the settings file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
