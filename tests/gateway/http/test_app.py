@@ -185,6 +185,7 @@ async def test_operations_need_no_key(tw):
 
 async def test_the_reference_page_has_every_route_and_fetches_nothing(tw):
     page = (await tw.request("GET", "/docs")).body.decode()
+    assert "like <code>90s</code>" in page
     for path, operations in (await tw.get("/openapi.json"))["paths"].items():
         for method in operations:
             assert f"<code>{method.upper()} {path}</code>" in page
