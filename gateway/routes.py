@@ -1,4 +1,4 @@
-"""Every route of the API: what it takes, what it answers, and who in the service does the work.
+"""Every route of the API: where it is, what it takes and answers, and who does the work.
 
 The HTTP app, the NATS subjects and the OpenAPI document are all made from this table.
 """
@@ -11,8 +11,11 @@ from msgspec import Struct
 from ..domain import models, requests
 from ..domain.callers import Answer, Call
 from ..domain.models import Job, Page
+from ..domain.problems import Conflict, Forbidden, NotFound, Problem, VersionMismatch
 from .service.filters import page_by_name
 from .service.service import Service
+
+_ERRORS_OF_EVERY_ROUTE = (400, 401, 413, 422, 429, 500, 503)
 
 
 class Asked(Struct, gc=False):
@@ -32,6 +35,11 @@ class Upserted(Struct, gc=False):
 class Route(Struct, frozen=True, kw_only=True):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     path: str
+    alias: str | None = None  # a second path
+    # Over NATS it answers on `<namespace>.v1.jobs.<subject>`. Two routes may share a subject if
+    # only one has a `{jobId}`: a request that has the field `ref_field` is for that one.
+    subject: str | None = None
+    ref_field: str = "jobId"
     summary: str
     work: Callable[[Service, Asked], Awaitable[object | Answer[Any] | Upserted]]
     answer: Any  # the type of the answer's body
@@ -40,6 +48,13 @@ class Route(Struct, frozen=True, kw_only=True):
     status: int = 200
     idempotent: bool = False  # honours `Idempotency-Key`
     conditional: bool = False  # honours `If-Match`
+    errors: tuple[type[Problem], ...] = ()  # beside those of every route
+
+    def error_statuses(self) -> list[int]:
+        statuses = {*_ERRORS_OF_EVERY_ROUTE, *(error.status for error in self.errors)}
+        if self.conditional:
+            statuses.add(VersionMismatch.status)
+        return sorted(statuses)
 
 
 async def _put(service: Service, asked: Asked) -> Upserted:
@@ -50,16 +65,21 @@ _JOBS = {
     "createJob": Route(
         method="POST",
         path="/v1/jobs",
+        alias="/jobs",
+        subject="create",
         summary="Create a job",
         body=requests.JobRequest,
         work=lambda s, a: s.creation.create(a.call, a.body),
         answer=Job,
         status=201,
         idempotent=True,
+        errors=(Forbidden, Conflict),
     ),
     "listJobs": Route(
         method="GET",
         path="/v1/jobs",
+        alias="/jobs",
+        subject="list",
         summary="List jobs, newest first",
         query=requests.JobQuery,
         work=lambda s, a: s.reads.jobs(a.call, a.query),
@@ -68,20 +88,24 @@ _JOBS = {
     "cancelJobs": Route(
         method="DELETE",
         path="/v1/jobs",
+        subject="cancel",
         summary="Cancel every job that has the given labels",
         query=requests.CancelByLabelQuery,
         work=lambda s, a: s.edits.cancel_by_label(a.call, a.query.label, abort=a.query.abort),
         answer=models.Cancelled,
+        errors=(Forbidden, Conflict),
     ),
     "createJobs": Route(
         method="POST",
         path="/v1/jobs/batch",
+        subject="batch",
         summary="Create up to 1,000 jobs, all or none",
         body=requests.BatchRequest,
         work=lambda s, a: s.creation.create_batch(a.call, a.body.jobs),
         answer=models.Batch,
         status=201,
         idempotent=True,
+        errors=(Forbidden, Conflict),
     ),
     "putJobs": Route(
         method="PUT",
@@ -90,66 +114,82 @@ _JOBS = {
         body=requests.BatchRequest,
         work=lambda s, a: s.edits.put_batch(a.call, a.body.jobs),
         answer=models.Batch,
+        errors=(Forbidden, Conflict),
     ),
     "getJob": Route(
         method="GET",
         path="/v1/jobs/{jobId}",
+        subject="get",
         summary="Read a job",
         work=lambda s, a: s.reads.job(a.call, a.ref),
         answer=Job,
+        errors=(NotFound,),
     ),
     "putJob": Route(
         method="PUT",
         path="/v1/jobs/{jobId}",
+        subject="put",
+        ref_field="name",
         summary="Create or replace the job of this name",
         body=requests.JobRequest,
         work=_put,
         answer=Job,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "updateJob": Route(
         method="PATCH",
         path="/v1/jobs/{jobId}",
+        subject="update",
         summary="Replace the given fields of a job",
         body=requests.JobRequest,
         work=lambda s, a: s.edits.update(a.call, a.ref, a.body),
         answer=Job,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "cancelJob": Route(
         method="DELETE",
         path="/v1/jobs/{jobId}",
+        subject="cancel",
         summary="Cancel a job's future fires and retries, keeping its history",
         query=requests.CancelQuery,
         work=lambda s, a: s.edits.cancel(a.call, a.ref, abort=a.query.abort),
         answer=Job,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "pauseJob": Route(
         method="POST",
         path="/v1/jobs/{jobId}/pause",
+        subject="pause",
         summary="Hold a job's fires and retries",
         work=lambda s, a: s.edits.pause(a.call, a.ref),
         answer=Job,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "resumeJob": Route(
         method="POST",
         path="/v1/jobs/{jobId}/resume",
+        subject="resume",
         summary="Let a paused job go on",
         work=lambda s, a: s.edits.resume(a.call, a.ref),
         answer=Job,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "triggerJob": Route(
         method="POST",
         path="/v1/jobs/{jobId}/trigger",
+        subject="trigger",
         summary="Add one fire, due now",
         work=lambda s, a: s.extras.trigger(a.call, a.ref),
         answer=models.Triggered,
         status=202,
         idempotent=True,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "backfillJob": Route(
         method="POST",
@@ -160,6 +200,7 @@ _JOBS = {
         answer=models.Backfilled,
         idempotent=True,
         conditional=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "previewSchedule": Route(
         method="POST",
@@ -175,10 +216,12 @@ _HISTORY = {
     "listJobRuns": Route(
         method="GET",
         path="/v1/jobs/{jobId}/runs",
+        subject="runs",
         summary="List a job's runs, newest first",
         query=requests.RunQuery,
         work=lambda s, a: s.reads.runs(a.call, a.query, a.ref),
         answer=Page[models.Run],
+        errors=(NotFound,),
     ),
     "listJobEvents": Route(
         method="GET",
@@ -187,10 +230,12 @@ _HISTORY = {
         query=requests.PageQuery,
         work=lambda s, a: s.reads.events(a.call, a.ref, a.query),
         answer=Page[models.Event],
+        errors=(NotFound,),
     ),
     "listRuns": Route(
         method="GET",
         path="/v1/runs",
+        subject="runs",
         summary="List the runs of all jobs, newest first",
         query=requests.RunQuery,
         work=lambda s, a: s.reads.runs(a.call, a.query),
@@ -203,6 +248,7 @@ _HISTORY = {
         query=requests.DeadLetterQuery,
         work=lambda s, a: s.reads.dead_letters(a.call, a.query),
         answer=Page[models.DeadLetter],
+        errors=(NotFound,),
     ),
     "replayDeadLetters": Route(
         method="POST",
@@ -212,6 +258,7 @@ _HISTORY = {
         work=lambda s, a: s.extras.replay(a.call, a.body),
         answer=models.Replayed,
         idempotent=True,
+        errors=(Forbidden, NotFound, Conflict),
     ),
     "listTasks": Route(
         method="GET",
@@ -252,6 +299,7 @@ def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, 
             body=body,
             work=lambda s, a: getattr(s, plural).put(a.call, a.ref, a.body),
             answer=model,
+            errors=(Forbidden, NotFound, Conflict),
         ),
         f"get{title}": Route(
             method="GET",
@@ -259,6 +307,7 @@ def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, 
             summary=f"Read the {noun} of this name",
             work=lambda s, a: getattr(s, plural).get(a.call, a.ref),
             answer=model,
+            errors=(NotFound,),
         ),
         f"delete{title}": Route(
             method="DELETE",
@@ -267,6 +316,7 @@ def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, 
             work=lambda s, a: getattr(s, plural).delete(a.call, a.ref),
             answer=None,
             status=204,
+            errors=(Forbidden, NotFound, Conflict),
         ),
     }
 
@@ -278,6 +328,3 @@ GROUPS = {
     "Alerts": _by_name("alert", requests.AlertRequest, models.Alert, Page[models.Alert]),
 }
 ROUTES = {name: route for group in GROUPS.values() for name, route in group.items()}
-
-# The second spelling: these also answer without `/v1`.
-UNVERSIONED = ("createJob", "listJobs")

@@ -16,7 +16,7 @@ from ...domain.reading.decoding import decode, decode_query
 from .. import exchange
 from ..dashboard.app import Dashboard
 from ..exchange import Reply
-from ..routes import ROUTES, UNVERSIONED, Route
+from ..routes import ROUTES, Route
 from ..service.service import Service
 from . import docs_page, openapi
 from .requests import HttpRequest, headers_of, read_body
@@ -65,9 +65,7 @@ def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
         reply.headers["Cache-Control"] = "no-store"
         return _response(reply)
 
-    paths = [re.sub(r"\{\w+\}", "{ref:str}", route.path)]
-    if name in UNVERSIONED:
-        paths.append(route.path.removeprefix("/v1"))
+    paths = [re.sub(r"\{\w+\}", "{ref:str}", path) for path in (route.path, route.alias) if path]
     return HTTPRouteHandler(paths, http_method=route.method, name=name, status_code=200)(handle)
 
 
@@ -85,8 +83,8 @@ def _refusal(request: HttpRequest, error: Exception, *, api: bool) -> Reply:
     if not isinstance(error, HTTPException) or error.status_code >= 500:
         return exchange.refusal(error, f"{method} {path}")
     if error.status_code == 404:
-        mend = "`/docs` lists the routes" if api else "this node does not have the gateway role"
-        return exchange.problem_reply(404, "not_found", f"there is no route {path}: {mend}")
+        hint = "`/docs` lists the routes" if api else "this node does not have the gateway role"
+        return exchange.problem_reply(404, "not_found", f"there is no route {path}: {hint}")
     if error.status_code == 405:
         allowed = (error.headers or {})["allow"]
         detail = f"{path} does not take {method}: use {allowed}"

@@ -8,7 +8,7 @@ from typing import Any
 from ...domain.models import Health, Job, ProblemDetails
 from ...domain.requests import Nothing
 from ..exchange import MAX_IDEMPOTENCY_KEY
-from ..routes import GROUPS, ROUTES, UNVERSIONED, Route
+from ..routes import GROUPS, ROUTES, Route
 from .openapi_schemas import Json, Schemas
 
 PROBLEM_TYPE = "application/problem+json"
@@ -45,11 +45,11 @@ def document() -> Json:
         for name, route in routes.items():
             operation = _operation(name, route, schemas) | {"tags": [group]}
             paths.setdefault(route.path, {})[route.method.lower()] = operation
-    for name in UNVERSIONED:
-        route = ROUTES[name]
-        paths.setdefault(route.path.removeprefix("/v1"), {})[route.method.lower()] = _operation(
-            f"{name}Unversioned", route, schemas
-        ) | {"tags": ["Second spelling"], "summary": f"The same as `{route.method} {route.path}`"}
+    for name, route in ROUTES.items():
+        if route.alias:
+            paths.setdefault(route.alias, {})[route.method.lower()] = _operation(
+                f"{name}Unversioned", route, schemas
+            ) | {"tags": ["Aliases"], "summary": f"The same as `{route.method} {route.path}`"}
     return {
         "openapi": "3.1.0",
         "info": {
@@ -76,7 +76,7 @@ def document() -> Json:
 def _operation(name: str, route: Route, schemas: Schemas) -> Json:
     statuses = [200, 201] if name == "putJob" else [route.status]
     responses = {str(status): _success(route, status, schemas) for status in statuses}
-    for status in _error_statuses(route):
+    for status in route.error_statuses():
         responses[str(status)] = {"$ref": f"#/components/responses/{_error_name(status)}"}
     operation = {
         "operationId": name,
@@ -126,17 +126,6 @@ def _success(route: Route, status: int, schemas: Schemas) -> Json:
     if route.idempotent:
         headers["Idempotent-Replayed"] = _header("`true` if this repeats an earlier answer")
     return response | ({"headers": headers} if headers else {})
-
-
-def _error_statuses(route: Route) -> list[int]:
-    writes = route.method != "GET" and not route.path.endswith("/preview")
-    applies = {
-        403: writes,
-        404: "{" in route.path or "/dead-letters" in route.path,
-        409: writes,
-        412: route.conditional,
-    }
-    return [status for status in _ERRORS if applies.get(status, True)]
 
 
 def _error_name(status: int) -> str:

@@ -29,24 +29,21 @@ ID_BYTES = len('{"jobId":"00000000-0000-0000-0000-000000000000"},')
 class Endpoint(NamedTuple):
     """The routes behind one subject: for a request that names a job, and for one that does not."""
 
-    with_job: str | None = None
-    without_job: str | None = None
-    field: str = "jobId"
+    with_job: Route | None = None
+    without_job: Route | None = None
 
 
-ENDPOINTS = {
-    "create": Endpoint(without_job="createJob"),
-    "batch": Endpoint(without_job="createJobs"),
-    "list": Endpoint(without_job="listJobs"),
-    "get": Endpoint("getJob"),
-    "put": Endpoint("putJob", field="name"),
-    "update": Endpoint("updateJob"),
-    "cancel": Endpoint("cancelJob", "cancelJobs"),
-    "pause": Endpoint("pauseJob"),
-    "resume": Endpoint("resumeJob"),
-    "trigger": Endpoint("triggerJob"),
-    "runs": Endpoint("listJobRuns", "listRuns"),
-}
+def _endpoints() -> dict[str, Endpoint]:
+    sides: dict[str, dict[str, Route]] = {}
+    for route in ROUTES.values():
+        if route.subject:
+            side = "with_job" if "{" in route.path else "without_job"
+            taken = sides.setdefault(route.subject, {}).setdefault(side, route)
+            assert taken is route, f"two routes would get the same requests on `{route.subject}`"
+    return {subject: Endpoint(**routes) for subject, routes in sides.items()}
+
+
+ENDPOINTS = _endpoints()
 
 
 async def answer(
@@ -71,19 +68,19 @@ async def answer(
 
 
 def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct]:
-    if endpoint.with_job is None and endpoint.without_job:
-        route = ROUTES[endpoint.without_job]
-        return route, "", decode(data, _kind(route))
-    fields = decode_fields(data)
-    ref, name = "", endpoint.without_job
-    if endpoint.field in fields:
-        ref = read_value(fields.pop(endpoint.field), shapes.StrType(), endpoint.field)
-        name = endpoint.with_job
-    elif name == "cancelJobs" and "label" not in fields:
+    with_job, without_job = endpoint
+    if with_job is None:
+        assert without_job is not None
+        return without_job, "", decode(data, _kind(without_job))
+    fields, field = decode_fields(data), with_job.ref_field
+    if field in fields:
+        ref = read_value(fields.pop(field), shapes.StrType(), field)
+        return with_job, ref, read_struct(fields, _kind(with_job))
+    if without_job is None:
+        raise Invalid(f"`{field}` is missing: it says which job is meant")
+    if without_job is ROUTES["cancelJobs"] and "label" not in fields:
         raise Invalid("give `jobId` to cancel one job, or `label` to cancel many")
-    if name is None:
-        raise Invalid(f"`{endpoint.field}` is missing: it says which job is meant")
-    return ROUTES[name], ref, read_struct(fields, _kind(ROUTES[name]))
+    return without_job, "", read_struct(fields, _kind(without_job))
 
 
 def _kind(route: Route) -> type[Struct]:

@@ -99,7 +99,7 @@ async def test_a_stranger_sees_and_changes_nothing_over_nats(tw, job, ask):
     before = await everything(tw)
     key = (await tw.tenant("stranger")).key
     for subject, endpoint in ENDPOINTS.items():
-        if endpoint.with_job and endpoint.field == "jobId":
+        if endpoint.with_job and endpoint.with_job.ref_field == "jobId":
             for ref in (job["jobId"], NAME):
                 assert (await ask(subject, {"jobId": ref}, key=key)).error == 404, subject
     assert (await ask("list", {}, key=key)).body["items"] == []
