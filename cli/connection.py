@@ -63,4 +63,4 @@ def connect(*, raw_json: bool = True) -> Client:
 
 def failure_of(error: TickwheelError) -> Failure:
     code = _BY_CODE.get(error.code) or _BY_STATUS.get(error.status or 0, Exit.ERROR)
-    return Failure(error.detail, code)
+    return Failure("\n".join(mistake.detail for mistake in error.errors), code)

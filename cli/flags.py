@@ -41,7 +41,7 @@ def checking() -> Iterator[None]:
     try:
         yield
     except Problem as problem:
-        raise Failure(problem.detail, Exit.INVALID) from None
+        raise Failure("\n".join(error.detail for error in problem.errors), Exit.INVALID) from None
 
 
 def moment(text: str, flag: str, timezone: str | None = None) -> datetime:

@@ -126,7 +126,7 @@ def path_name(name: str, field: str = "name") -> str:
     try:
         return check_name(name, field)
     except Problem as problem:
-        raise TickwheelError(problem.detail, problem.code) from None
+        raise TickwheelError(problem.detail, problem.code, field=problem.field) from None
 
 
 def _schedule(fields: Mapping[str, object]) -> object:

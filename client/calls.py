@@ -147,7 +147,14 @@ class Tries(Generic[T]):
         retry_after = float(after) if after and after.isdecimal() else None
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             problem = msgspec.json.decode(reply.body, type=ProblemDetails)
-            return TickwheelError(problem.detail, problem.code, reply.status, retry_after)
+            return TickwheelError(
+                problem.detail,
+                problem.code,
+                reply.status,
+                retry_after,
+                problem.field,
+                problem.errors,
+            )
         if reply.status in (429, 502, 503, 504):
             detail = f"a proxy at {self._url} answered HTTP {reply.status} in Tickwheel's place"
             return TickwheelError(detail, "unavailable", reply.status, retry_after)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from .jobs.checks import check_labels, check_target
 from .models import AlertKind
-from .problems import Invalid
+from .problems import Invalid, Mistakes
 from .requests import AlertRequest
-from .timing.durations import parse_duration
+from .timing.durations import Duration, parse_duration
 
 DEFAULT_KINDS: list[AlertKind] = ["failed", "recovered", "late"]
 
@@ -22,12 +22,20 @@ class AlertDefinition(NamedTuple):
 
 
 def define_alert(request: AlertRequest) -> AlertDefinition:
-    target, host = check_target(request.target)
+    found = Mistakes()
+    target = found.of(check_target, request.target)
+    labels = found.of(check_labels, request.labels)
+    late_after = found.of(check_wait, request.late_after, "lateAfter")
+    cooldown = found.of(check_wait, request.cooldown, "cooldown")
+    found.refuse()
+    assert target
+    assert late_after
+    assert cooldown
     kinds = list(dict.fromkeys(request.on or DEFAULT_KINDS))
-    labels = check_labels(request.labels)
-    late_after = parse_duration(request.late_after, "lateAfter")
-    cooldown = parse_duration(request.cooldown, "cooldown")
-    for field, span in (("lateAfter", late_after), ("cooldown", cooldown)):
-        if span < timedelta(seconds=1):
-            raise Invalid(f"`{field}` must be at least 1s")
-    return AlertDefinition(target, host, kinds, labels, late_after, cooldown)
+    return AlertDefinition(*target, kinds, labels or {}, late_after, cooldown)
+
+
+def check_wait(duration: Duration, field: str) -> timedelta:
+    if (span := parse_duration(duration, field)) < timedelta(seconds=1):
+        raise Invalid(f"`{field}` must be at least 1s", field=field)
+    return span

@@ -3,9 +3,9 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from .problems import Invalid
+from .problems import Invalid, Mistakes
 from .requests import LimitRequest
-from .timing.durations import parse_duration
+from .timing.durations import Duration, parse_duration
 
 # Starts this close together, as a share of `per`, are logged as one entry at the later time.
 # That bounds the log, and errs only on the side of waiting.
@@ -19,16 +19,22 @@ class LimitDefinition(NamedTuple):
 
 
 def define_limit(request: LimitRequest) -> LimitDefinition:
+    found = Mistakes()
     if request.concurrency is None and request.rate is None:
-        raise Invalid("a limit needs a `concurrency`, a `rate` or both")
-    if request.rate is None and request.per is not None:
-        raise Invalid("`per` needs a `rate`")
+        found.add(Invalid("a limit needs a `concurrency`, a `rate` or both"))
     per = None
     if request.rate is not None:
-        per = parse_duration("1s" if request.per is None else request.per, "per")
-        if per < timedelta(milliseconds=100):
-            raise Invalid("`per` must be at least 100ms")
+        per = found.of(check_per, "1s" if request.per is None else request.per)
+    elif request.per is not None:
+        found.add(Invalid("`per` needs a `rate`", field="per"))
+    found.refuse()
     return LimitDefinition(request.concurrency, request.rate, per)
+
+
+def check_per(duration: Duration) -> timedelta:
+    if (per := parse_duration(duration, "per")) < timedelta(milliseconds=100):
+        raise Invalid("`per` must be at least 100ms", field="per")
+    return per
 
 
 class LimitState(NamedTuple):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Generic, Literal, TypeAlias, TypeVa
 
 from msgspec import Meta, Raw, Struct
 
+from .problems import MOST_MISTAKES
 from .schedule import Schedule
 
 T = TypeVar("T")
@@ -24,6 +25,9 @@ WaitingFor = Literal["worker", "capacity", "limit", "previousRun", "retry"]
 AlertKind = Literal["failed", "recovered", "late", "skipped"]
 Action = Literal[
     "created", "edited", "paused", "resumed", "triggered", "backfilled", "replayed", "cancelled"
+]
+FieldPath = Annotated[
+    str | None, Meta(description="The field to blame, if any", examples=["jobs[3].schedule.cron"])
 ]
 
 if TYPE_CHECKING:
@@ -258,11 +262,23 @@ class Health(Model):
     alive: bool
 
 
+class Mistake(Model):
+    """One thing that is wrong with a request."""
+
+    field: FieldPath
+    code: str
+    detail: str
+
+
 class ProblemDetails(Model):
-    """Why a request was refused (RFC 9457)."""
+    """Why a request was refused (RFC 9457). Of several mistakes, it stands for the first."""
 
     type: str
     title: str
     status: int
     code: Annotated[str, Meta(description="Stable, for programs to act on")]
     detail: Annotated[str, Meta(description="What was wrong and what to do, for people")]
+    field: FieldPath = None
+    errors: Annotated[
+        list[Mistake], Meta(description=f"This mistake and the others, {MOST_MISTAKES} at most")
+    ] = []

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Meta
 
-from .problems import Invalid
+from .problems import Invalid, Mistakes, Problem
 from .timing.cron import parse_cron
 from .timing.cron_fields import canonical_cron
 from .timing.durations import (
@@ -84,56 +84,65 @@ class ScheduleRequest(Schedule, frozen=True, forbid_unknown_fields=True):
 
 def normalise(schedule: Schedule) -> Schedule:
     """Checks all that needs no clock, and gives the form in which equal schedules compare equal."""
-    kinds = _given(
-        runAt=schedule.run_at, delay=schedule.delay, cron=schedule.cron, every=schedule.every
-    )
-    if len(kinds) > 1:
-        raise Invalid(f"`schedule` has both `{kinds[0]}` and `{kinds[1]}`: keep one of them")
-    tz = None if schedule.timezone is None else zone(schedule.timezone)
-    return _recurring(schedule, tz) if schedule.recurring else _one_off(schedule, tz)
+    found = Mistakes()
+    try:
+        kinds = _given(
+            runAt=schedule.run_at, delay=schedule.delay, cron=schedule.cron, every=schedule.every
+        )
+        if len(kinds) > 1:
+            raise Invalid(f"`schedule` has both `{kinds[0]}` and `{kinds[1]}`: keep one of them")
+        # UTC stands in for an unknown zone, so that the times can still be checked.
+        tz = None if schedule.timezone is None else found.of(zone, schedule.timezone) or zone("UTC")
+        canonical = (_recurring if schedule.recurring else _one_off)(schedule, tz, found)
+        found.refuse()
+    except Problem as problem:
+        raise problem.within("schedule") from None
+    return canonical
 
 
-def _one_off(schedule: Schedule, tz: ZoneInfo | None) -> Schedule:
-    if options := _given(
+def _one_off(schedule: Schedule, tz: ZoneInfo | None, found: Mistakes) -> Schedule:
+    for option in _given(
         startAt=schedule.start_at,
         endAt=schedule.end_at,
         count=schedule.count,
         jitter=schedule.jitter,
     ):
-        raise Invalid(
-            f"`{options[0]}` applies only to a recurring schedule: "
-            "remove it, or use `cron` or `every`"
+        detail = (
+            f"`{option}` applies only to a recurring schedule: remove it, or use `cron` or `every`"
         )
+        found.add(Invalid(detail, field=option))
     if schedule.run_at is not None:
-        return Schedule(run_at=format_time(_instant(schedule.run_at, "runAt", tz)))
+        instant = found.of(_instant, schedule.run_at, "runAt", tz)
+        return Schedule(run_at=format_time(instant) if instant else None)
     if tz is not None:
-        raise Invalid("`timezone` applies only to `runAt`, `cron` and `every`: remove it")
-    if schedule.delay is not None:
-        return Schedule(delay=format_duration(parse_duration(schedule.delay, "delay")))
-    return Schedule()
+        detail = "`timezone` applies only to `runAt`, `cron` and `every`: remove it"
+        found.add(Invalid(detail, field="timezone"))
+    delay = None if schedule.delay is None else found.of(parse_duration, schedule.delay, "delay")
+    return Schedule(delay=None if delay is None else format_duration(delay))
 
 
-def _recurring(schedule: Schedule, tz: ZoneInfo | None) -> Schedule:
-    start = None if schedule.start_at is None else _instant(schedule.start_at, "startAt", tz)
-    end = None if schedule.end_at is None else _instant(schedule.end_at, "endAt", tz)
+def _recurring(schedule: Schedule, tz: ZoneInfo | None, found: Mistakes) -> Schedule:
+    start = end = jitter = None
+    if schedule.start_at is not None:
+        start = found.of(_instant, schedule.start_at, "startAt", tz)
+    if schedule.end_at is not None:
+        end = found.of(_instant, schedule.end_at, "endAt", tz)
     if start and end and end <= start:
-        raise Invalid(
-            f"`endAt` ({format_time(end)}) must be later than `startAt` ({format_time(start)})"
-        )
+        detail = f"`endAt` ({format_time(end)}) must be later than `startAt` ({format_time(start)})"
+        found.add(Invalid(detail, field="endAt"))
     count = schedule.count
     if count is not None and (type(count) is not int or not 1 <= count <= _MOST_COUNT):
-        raise Invalid(f"`count` must be a whole number from 1 to {_MOST_COUNT}")
-    jitter = None if schedule.jitter is None else parse_duration(schedule.jitter, "jitter")
+        found.add(Invalid(f"`count` must be a whole number from 1 to {_MOST_COUNT}", field="count"))
+    if schedule.jitter is not None:
+        jitter = found.of(parse_duration, schedule.jitter, "jitter")
 
     tz = tz or zone("UTC")
     cron = every = None
     timezone: str | None = tz.key
     start_at = format_time(start) if start else None
     if schedule.cron is not None:
-        parse_cron(schedule.cron, tz)
-        cron = canonical_cron(schedule.cron)
-    elif schedule.every is not None:
-        interval = parse_interval(schedule.every, "every")
+        cron = canonical_cron(schedule.cron) if found.of(parse_cron, schedule.cron, tz) else None
+    elif interval := found.of(parse_interval, schedule.every, "every"):
         every = format_interval(interval)
         if interval.elapsed:
             timezone = None
@@ -158,7 +167,9 @@ def _instant(text: str, field: str, tz: ZoneInfo | None) -> datetime:
         return parse_time(text, field, tz)
     except Invalid as problem:
         if tz is None and parse_as_typed(text, field).tzinfo is None:
-            raise Invalid(f"{problem.detail}, or give the schedule a `timezone`") from None
+            raise Invalid(
+                f"{problem.detail}, or give the schedule a `timezone`", field=field
+            ) from None
         raise
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ..config.telemetry import request_span
 from ..domain.callers import Answer, Call, Caller
-from ..domain.models import Job, ProblemDetails
+from ..domain.models import Job, Mistake, ProblemDetails
 from ..domain.problems import Invalid, Problem, Unauthorized
 from .routes import Asked, Route, Upserted
 from .service.service import Service
@@ -59,16 +59,27 @@ async def perform(
 def refusal(error: Exception, request: str) -> Reply:
     """Whatever is not a Problem is a bug: it is logged, and the caller learns nothing of it."""
     if isinstance(error, Problem):
-        return problem_reply(error.status, error.code, error.detail, error.retry_after)
+        errors = [_mistake(each.field, each.code, each.detail) for each in error.errors]
+        return _problem_reply(error.status, errors, error.retry_after)
     log.error("%s failed", request, exc_info=error)
     detail = "Tickwheel failed on this request: the node's log has the cause"
     return problem_reply(Problem.status, Problem.code, detail)
 
 
 def problem_reply(status: int, code: str, detail: str, retry_after: int | None = None) -> Reply:
+    return _problem_reply(status, [_mistake(None, code, detail)], retry_after)
+
+
+def _mistake(field: str | None, code: str, detail: str) -> Mistake:
     # A message may quote what was sent, and half a surrogate pair cannot be written as JSON.
-    detail = detail.encode(errors="backslashreplace").decode()
-    problem = ProblemDetails("about:blank", HTTPStatus(status).phrase, status, code, detail)
+    return Mistake(field, code, detail.encode(errors="backslashreplace").decode())
+
+
+def _problem_reply(status: int, errors: list[Mistake], retry_after: int | None) -> Reply:
+    first, title = errors[0], HTTPStatus(status).phrase
+    problem = ProblemDetails(
+        "about:blank", title, status, first.code, first.detail, first.field, errors
+    )
     return Reply(status, problem, {} if retry_after is None else {"Retry-After": str(retry_after)})
 
 

@@ -11,7 +11,7 @@ from msgspec import structs
 from ...client.blocking_client import Client
 from ...client.errors import TickwheelError
 from ...domain.jobs.validation import define
-from ...domain.models import MASK, Job
+from ...domain.models import MASK, Job, Mistake
 from ...domain.reading.fields import fields_of
 from ...domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
 from ..connection import Exit, Failure, failure_of
@@ -22,7 +22,7 @@ from .stored import Fields
 
 # Half of what the server takes in one body.
 _BATCH_BYTES = 4 * 1024 * 1024
-_WHICH_JOB = re.compile(r"`jobs\[([0-9]+)\]`: ")
+_FIELD_OF_JOB = re.compile(r"(?P<job>jobs\[(?P<number>[0-9]+)\])\.?(?P<field>.*)")
 
 
 def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> None:
@@ -130,11 +130,16 @@ def _about(plan: Plan, entries: list[Entry[Any]]) -> Iterator[None]:
     try:
         yield
     except TickwheelError as error:
-        detail = error.detail
-        if which := _WHICH_JOB.match(detail):
-            entries, detail = [entries[int(which[1])]], detail[which.end() :]
-        if len(entries) == 1 and (which or error.status == 422):
-            detail = plan.file.source.at(*entries[0].explain(detail))
+        detail = "\n".join(_located(plan, entries, mistake, error) for mistake in error.errors)
         refused = error.status is not None and error.status < 500
         kind = _RefusedError if refused else Failure
         raise kind(detail, Exit(failure_of(error).exit_code)) from None
+
+
+def _located(plan: Plan, entries: list[Entry[Any]], mistake: Mistake, error: TickwheelError) -> str:
+    if path := _FIELD_OF_JOB.fullmatch(mistake.field or ""):
+        detail = mistake.detail.removeprefix(f"`{path['job']}`: ")
+        return plan.file.source.at(*entries[int(path["number"])].explain(detail, path["field"]))
+    if len(entries) == 1 and error.status == 422:
+        return plan.file.source.at(*entries[0].explain(mistake.detail, mistake.field))
+    return mistake.detail

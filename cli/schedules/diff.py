@@ -12,7 +12,7 @@ from msgspec import Struct
 from yarl import URL
 
 from ...domain.models import MASK
-from ...domain.reading.aliases import SECOND_SPELLING
+from ...domain.reading.aliases import first_names
 from .payloads import Value, to_json
 from .stored import Fields
 
@@ -42,7 +42,7 @@ def differences(
 ) -> list[FieldChange]:
     """`written` has the file's text for each path that was filled from variables."""
     before, after = dict(_leaves(old)), dict(_leaves(new))
-    written = {_first_spelling(path): text for path, text in written.items()}
+    written = {first_names(path): text for path, text in written.items()}
     # Where a variable's value cannot be traced to one leaf, its whole field is hidden.
     hidden = {_top(path) for path in written if path not in after}
     changes = []
@@ -104,8 +104,3 @@ def _below(path: str, value: Value) -> Iterator[tuple[str, Value]]:
 
 def _top(path: str) -> str:
     return re.split(r"[.\[]", path)[0]
-
-
-def _first_spelling(path: str) -> str:
-    top = _top(path)
-    return SECOND_SPELLING.get(top, top) + path[len(top) :]

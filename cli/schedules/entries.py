@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
 from ...domain.problems import Problem
-from ...domain.reading.aliases import SECOND_SPELLING
+from ...domain.reading.aliases import SECOND_SPELLING, first_names
 from ...domain.reading.fields import choices_of, fields_of, read_struct
 from .payloads import NUMBER, Number, Value, to_json
 from .source import Source
@@ -21,8 +21,6 @@ R = TypeVar("R", bound=Struct)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PAYLOAD_TRUTH = re.compile("true|True|TRUE|false|False|FALSE")
 _PADDED_NUMBER = re.compile(r"\+?0*([0-9]+)")
-# The other fields cannot be checked without these.
-_STAND_INS = {"target": "https://example.com", "type": "task", "taskId": "task"}
 
 
 @dataclass(frozen=True)
@@ -32,72 +30,40 @@ class Entry(Generic[R]):
     node: Node
     variables: Variables
 
-    def explain(self, message: str) -> tuple[int, str]:
-        """The line that a message about this entry concerns, and the message fit to show."""
-        line = _locate(self.node, message)[1]
-        return line, without_secrets(message, self.variables.secrets)
+    def explain(self, message: str, field: str | None = None) -> tuple[int, str]:
+        """The line of that field of this entry, and the message about it fit to show."""
+        return _line_of(self.node, field), without_secrets(message, self.variables.secrets)
 
 
 def read_request(
     source: Source, node: Node, variables: Variables, kind: type[R], check: Callable[[R], object]
 ) -> R | None:
-    """A check stops at its first complaint, so it is repeated without the field at fault."""
+    """Notes the entry's mistakes in `source`. None if it has any."""
     assert isinstance(node.value, dict)
     typed = _typed_fields(node.value, kind)
-    fields = {name: Raw(to_json(value).encode()) for name, value in typed.items()}
-    faulty: list[str] = []
-    tried: list[Raw] = []
-
-    def set_aside(name: str) -> None:
-        faulty.append(name)
-        fields.pop(name, None)
-        if name in _STAND_INS and not (name != "target" and "target" in fields):
-            fields[name] = Raw(to_json(_STAND_INS[name]).encode())
-
-    for name in {_field_of(path, typed) for path in variables.unfilled}:
-        set_aside(name)
-    while True:
-        try:
-            request = read_struct(fields, kind)
-            check(request)
-            return None if faulty or tried else request
-        except Problem as problem:
-            detail = problem.detail
-        path, line = _locate(node, detail)
-        name = _field_of(path, typed)
-        if faulty and (not path or any(f"`{other}`" in detail for other in faulty)):
-            return None  # this complaint follows from an earlier one
-        secret = not path or any(_field_of(at, typed) == name for at in variables.written)
-        source.mistake(line, without_secrets(detail, variables.secrets if secret else ()))
-        if not path or name in faulty:
-            return None
-        schedule = typed[name]
-        if path == "schedule.timezone" and isinstance(schedule, dict) and "cron" in schedule:
-            # An unknown zone is found first, and would hide a mistake in the expression.
-            schedule["timezone"] = "UTC"
-            fields[name] = Raw(to_json(schedule).encode())
-            if fields[name] not in tried:
-                tried.append(fields[name])
-                continue
-        set_aside(name)
+    try:
+        request = read_struct({k: Raw(to_json(v).encode()) for k, v in typed.items()}, kind)
+        check(request)
+    except Problem as problem:
+        unfilled, filled = set(map(_top, variables.unfilled)), set(map(_top, variables.written))
+        for error in problem.errors:
+            # A variable without a value is a mistake already, and explains its field's others.
+            if (top := _top(error.field or "")) not in unfilled:
+                secrets = variables.secrets if top in filled or not top else ()
+                source.mistake(_line_of(node, error.field), without_secrets(error.detail, secrets))
+        return None
+    return None if variables.unfilled else request
 
 
-def _field_of(path: str, fields: Mapping[str, Value]) -> str:
-    return path if path in fields else re.split(r"[.\[]", path)[0]
+def _top(path: str) -> str:
+    return re.split(r"[.\[]", first_names(path))[0]
 
 
-def _locate(node: Node, message: str) -> tuple[str, int]:
-    """The path and line of the first field or value that the message quotes."""
-    nodes = dict(node.walk())
-    names = re.findall(r"`([^`]*)`", message)
-    if message.startswith("unknown time zone"):
-        names = ["timezone"]
-    for name in names:
-        for spelling in (name, *(k for k, first in SECOND_SPELLING.items() if first == name)):
-            for path in (spelling, f"schedule.{spelling}", f"headers.{name}", f"labels.{name}"):
-                if path in nodes:
-                    return path, nodes[path].line
-    return "", node.line
+def _line_of(node: Node, field: str | None) -> int:
+    """Of the field, or else of the nearest thing around it that the file has."""
+    lines = {first_names(path): inner.line for path, inner in node.walk()}
+    around = [path for path in lines if f"{field}.".startswith((f"{path}.", f"{path}["))]
+    return lines[max(around, key=len)] if field and around else node.line
 
 
 def _typed_fields(fields: Mapping[str, Node], kind: type[Struct]) -> dict[str, Value]:

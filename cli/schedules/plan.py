@@ -67,7 +67,8 @@ class Plan:
                 if step := self._job_step(entry, jobs.get(entry.name)):
                     self.jobs.append(step)
             except Problem as problem:
-                file.source.mistake(*entry.explain(problem.detail))
+                for error in problem.errors:
+                    file.source.mistake(*entry.explain(error.detail, error.field))
         file.source.check()
 
     def changes(self) -> list[Change]:
@@ -90,7 +91,10 @@ class Plan:
             return None
         is_new = not job or stored.is_finished(job) or job.limit_name != new.limit_name
         if is_new and new.limit_name and new.limit_name not in self._limit_names:
-            raise Invalid(f"`limitName`: there is no limit `{new.limit_name}`; add it to `limits`")
+            raise Invalid(
+                f"`limitName`: there is no limit `{new.limit_name}`; add it to `limits`",
+                field="limitName",
+            )
 
         if job is None or stored.is_finished(job):
             if self._is_over(new):
@@ -113,7 +117,9 @@ class Plan:
         if present == wanted:
             return Step(entry, request, None, job) if has_header_values else None
         if new.schedule != job.schedule and self._is_over(new) and new.schedule.recurring:
-            raise Invalid("`schedule` has no occurrence from now on: move `endAt`")
+            raise Invalid(
+                "`schedule` has no occurrence from now on: move `endAt`", field="schedule"
+            )
         fields = differences("job", present, wanted, entry.variables.written)
         return Step(entry, request, Change("job", entry.name, "update", fields), job)
 

@@ -155,7 +155,10 @@ def _in_set(request: JobRequest, set_name: str | None) -> JobRequest:
         return request
     labels = request.labels or {}
     if labels.get(SET_LABEL, set_name) != set_name:
-        raise Invalid(f"`labels` has `{SET_LABEL}`, which comes from `set`: remove the label")
+        raise Invalid(
+            f"`labels` has `{SET_LABEL}`, which comes from `set`: remove the label",
+            field=f"labels.{SET_LABEL}",
+        )
     return structs.replace(request, labels=labels | {SET_LABEL: set_name})
 
 

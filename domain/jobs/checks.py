@@ -9,7 +9,7 @@ from itertools import accumulate
 from yarl import URL
 
 from ..models import MASK, WEBHOOK
-from ..problems import Invalid, TooLarge, quoted
+from ..problems import Invalid, Mistakes, TooLarge, as_key, quoted
 
 MAX_NAME = 200
 MAX_TASK = 128
@@ -44,9 +44,13 @@ _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'[{]}"')
 def check_text(text: str, field: str, longest: int = MAX_TEXT) -> str:
     """Any text that Postgres can store."""
     if len(text) > longest:
-        raise Invalid(f"`{field}` has {len(text):,} characters: use at most {longest:,}")
+        raise Invalid(
+            f"`{field}` has {len(text):,} characters: use at most {longest:,}", field=field
+        )
     if found := _UNSTORABLE.search(text):
-        raise Invalid(f"`{field}` contains {quoted(found[0])}, which cannot be stored: remove it")
+        raise Invalid(
+            f"`{field}` contains {quoted(found[0])}, which cannot be stored: remove it", field=field
+        )
     return text
 
 
@@ -54,9 +58,14 @@ def check_name(text: str, field: str) -> str:
     """The name of a job, limit, alert or tenant."""
     name = _word(text, field, MAX_NAME, _NOT_IN_NAME, "_ . : @ -")
     if _UUID.fullmatch(name):
-        raise Invalid(f"`{field}` would be taken for an id: add a prefix, as in `order:{name}`")
+        raise Invalid(
+            f"`{field}` would be taken for an id: add a prefix, as in `order:{name}`", field=field
+        )
     if name in ("batch", ".", ".."):
-        raise Invalid(f"`{field}` cannot be `{name}`, which has a meaning in paths: choose another")
+        raise Invalid(
+            f"`{field}` cannot be `{name}`, which has a meaning in paths: choose another",
+            field=field,
+        )
     return name
 
 
@@ -67,18 +76,26 @@ def check_task(text: str, field: str) -> str:
 
 def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
     if len(labels) > MAX_LABELS:
-        raise Invalid(f"there are {len(labels):,} `labels`: use at most {MAX_LABELS}")
-    checked = {}
+        raise Invalid(
+            f"there are {len(labels):,} `labels`: use at most {MAX_LABELS}", field="labels"
+        )
+    checked: dict[str, str] = {}
+    found = Mistakes()
     for given, value in sorted(labels.items()):
         key = given.strip()
-        if not 0 < len(key) <= MAX_LABEL_KEY or ":" in key or not key.isprintable():
-            raise Invalid(
-                f"the key {quoted(given)} in `labels` must have 1 to {MAX_LABEL_KEY} printable"
-                " characters, and no colon"
-            )
-        if key in checked:
-            raise Invalid(f"`labels` has the key {quoted(key)} twice: keep one")
-        checked[key] = check_text(value.strip(), f"labels.{key}", MAX_LABEL_VALUE)
+        try:
+            if not 0 < len(key) <= MAX_LABEL_KEY or ":" in key or not key.isprintable():
+                raise Invalid(
+                    f"the key {quoted(given)} in `labels` must have 1 to {MAX_LABEL_KEY} printable"
+                    " characters, and no colon"
+                )
+            if key in checked:
+                raise Invalid(f"`labels` has the key {quoted(key)} twice: keep one")
+            checked[key] = check_text(value.strip(), f"labels.{key}", MAX_LABEL_VALUE)
+        except Invalid as problem:
+            problem.field = f"labels.{as_key(given)}"
+            found.add(problem)
+    found.refuse()
     return checked
 
 
@@ -88,10 +105,21 @@ def parse_labels(filters: list[str]) -> dict[str, str]:
     for text in filters:
         key, colon, value = (part.strip() for part in text.partition(":"))
         if not colon:
-            raise Invalid(f"`label` must be `key:value`, as in `team:billing`, not {quoted(text)}")
+            raise Invalid(
+                f"`label` must be `key:value`, as in `team:billing`, not {quoted(text)}",
+                field="label",
+            )
         if labels.setdefault(key, value) != value:
-            raise Invalid(f"`label` gives {quoted(key)} two values, and a job has one: keep one")
-    return check_labels(labels)
+            raise Invalid(
+                f"`label` gives {quoted(key)} two values, and a job has one: keep one",
+                field="label",
+            )
+    try:
+        return check_labels(labels)
+    except Invalid as problem:
+        for error in problem.errors:
+            error.field = "label"
+        raise
 
 
 def check_payload(payload: bytes) -> bytes:
@@ -99,10 +127,14 @@ def check_payload(payload: bytes) -> bytes:
     if (size := len(payload)) > MAX_PAYLOAD_BYTES:
         raise TooLarge(
             f"`payload` has {size:,} bytes, and the limit is {MAX_PAYLOAD_BYTES:,} (256 KiB):"
-            " store the data elsewhere and send a reference"
+            " store the data elsewhere and send a reference",
+            field="payload",
         )
     if size > 2 * MAX_NESTING and (depth := _nesting(payload)) > MAX_NESTING:
-        raise Invalid(f"`payload` nests {depth} levels deep: flatten it to {MAX_NESTING} or fewer")
+        raise Invalid(
+            f"`payload` nests {depth} levels deep: flatten it to {MAX_NESTING} or fewer",
+            field="payload",
+        )
     return payload
 
 
@@ -113,7 +145,9 @@ def check_target(url: str) -> tuple[str, str]:
 
 def check_method(text: str) -> str:
     if (method := text.strip().upper()) not in METHODS:
-        raise Invalid(f"`method` must be one of {', '.join(METHODS)}, not {quoted(text)}")
+        raise Invalid(
+            f"`method` must be one of {', '.join(METHODS)}, not {quoted(text)}", field="method"
+        )
     return method
 
 
@@ -123,29 +157,42 @@ def check_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> dict
     checked: dict[str, str] = {}
     seen = set()
     size = 0
+    mistakes = Mistakes()
     for given, text in sorted(headers.items()):
         name, value = given.strip(), text.strip(" \t")
         key = name.lower()
-        if not _HEADER_NAME.fullmatch(name):
-            raise Invalid(f"{quoted(given)} in `headers` is no header name: use letters, digits, -")
-        if _OWN_HEADER.fullmatch(key):
-            raise Invalid(f"Tickwheel sets {quoted(name)} itself: remove it from `headers`")
-        if key in seen:
-            raise Invalid(f"`headers` has {quoted(name)} twice: keep one")
-        seen.add(key)
-        if value == MASK:
-            if key not in known:
+        try:
+            if not _HEADER_NAME.fullmatch(name):
                 raise Invalid(
-                    f"{quoted(name)} in `headers` is `{MASK}`, which keeps the stored value,"
-                    " but none is stored: send the real value"
+                    f"{quoted(given)} in `headers` is no header name: use letters, digits, -"
                 )
-            value = known[key]
-        if found := _NOT_IN_HEADER.search(value):
-            raise Invalid(f"{quoted(name)} in `headers` contains {quoted(found[0])}: remove that")
+            if _OWN_HEADER.fullmatch(key):
+                raise Invalid(f"Tickwheel sets {quoted(name)} itself: remove it from `headers`")
+            if key in seen:
+                raise Invalid(f"`headers` has {quoted(name)} twice: keep one")
+            seen.add(key)
+            if value == MASK:
+                if key not in known:
+                    raise Invalid(
+                        f"{quoted(name)} in `headers` is `{MASK}`, which keeps the stored value,"
+                        " but none is stored: send the real value"
+                    )
+                value = known[key]
+            if found := _NOT_IN_HEADER.search(value):
+                raise Invalid(
+                    f"{quoted(name)} in `headers` contains {quoted(found[0])}: remove that"
+                )
+        except Invalid as problem:
+            problem.field = f"headers.{as_key(given)}"
+            mistakes.add(problem)
+            continue
         size += len(name) + len(value.encode())
         if size > MAX_HEADER_BYTES:
-            raise TooLarge("`headers` exceed 16 KiB in all: move the data to `payload`")
+            detail = "`headers` exceed 16 KiB in all: move the data to `payload`"
+            mistakes.add(TooLarge(detail, field="headers"))
+            break
         checked[name] = value
+    mistakes.refuse()
     return checked
 
 
@@ -158,11 +205,12 @@ def _nesting(json: bytes) -> int:
 def _word(text: str, field: str, longest: int, refused: re.Pattern[str], signs: str) -> str:
     word = text.strip()
     if not 0 < len(word) <= longest:
-        raise Invalid(f"`{field}` has {len(word):,} characters: use 1 to {longest}")
+        raise Invalid(f"`{field}` has {len(word):,} characters: use 1 to {longest}", field=field)
     if found := refused.search(word):
         raise Invalid(
             f"`{field}` {quoted(word)} contains {quoted(found[0])}:"
-            f" use only ASCII letters, digits and `{signs}`"
+            f" use only ASCII letters, digits and `{signs}`",
+            field=field,
         )
     return word
 
@@ -172,19 +220,26 @@ def _target(url: str) -> tuple[str, str]:
     # The parser is the one that sends the request, so the two never disagree about the host.
     example = "as in `https://example.com/hook`"
     if found := _NOT_IN_TARGET.search(url):
-        raise Invalid(f"`target` contains {quoted(found[0])}: remove or percent-encode it")
+        raise Invalid(
+            f"`target` contains {quoted(found[0])}: remove or percent-encode it", field="target"
+        )
     if not url[:8].lower().startswith(("http://", "https://")):
-        raise Invalid(f"`target` must start with `https://` or `http://`, {example}")
+        raise Invalid(
+            f"`target` must start with `https://` or `http://`, {example}", field="target"
+        )
     try:
         parsed = URL(url)
         host, port = (parsed.host_subcomponent or "").lower(), parsed.explicit_port
     except (ValueError, IndexError):
-        raise Invalid(f"`target` has no valid host and port: write it {example}") from None
+        raise Invalid(
+            f"`target` has no valid host and port: write it {example}", field="target"
+        ) from None
     if not _HOST.fullmatch(host) or port == 0:
-        raise Invalid(f"`target` has no valid host and port: write it {example}")
+        raise Invalid(f"`target` has no valid host and port: write it {example}", field="target")
     if parsed.raw_user is not None or parsed.raw_password is not None:
         raise Invalid(
             "`target` contains a user or password, which anyone who reads the job would see:"
-            " send them as an `Authorization` entry in `headers`"
+            " send them as an `Authorization` entry in `headers`",
+            field="target",
         )
     return url, host if port is None else f"{host}:{port}"

@@ -43,7 +43,7 @@ def whole_number(least: int, most: int) -> Kind:
 
 def _positive(duration: Duration, field: str) -> timedelta:
     if not (span := parse_duration(duration, field)):
-        raise Invalid(f"`{field}` must be longer than zero, as in `30s`")
+        raise Invalid(f"`{field}` must be longer than zero, as in `30s`", field=field)
     return span
 
 

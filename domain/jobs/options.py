@@ -40,6 +40,10 @@ class Option(NamedTuple):
             return f"{webhook} for a webhook, {task} for a task"
         return None if self.default is None else str(self.shown(self.default))
 
+    def checked(self, value: Any) -> Any:
+        """A request's value as a definition has it."""
+        return self.kind.check(value, self.field) if self.kind.check else value
+
     def shown(self, value: Any) -> Any:
         """A definition's value as an answer has it."""
         return self.kind.shown(value) if self.kind.shown and value is not None else value

@@ -1,12 +1,13 @@
 """Turns a job request into a definition, checking all that needs no database."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..models import WEBHOOK
-from ..problems import Invalid
+from ..problems import Invalid, Mistakes
 from ..requests import BackoffRequest, JobRequest
 from ..schedule import Schedule, normalise
 from ..timing.durations import format_duration, parse_duration
@@ -25,6 +26,7 @@ from .definition import Definition
 from .options import OPTIONS
 
 __all__ = [
+    "CHECKS",
     "TASK_DEFAULTS",
     "WEBHOOK_DEFAULTS",
     "check_labels",
@@ -38,12 +40,15 @@ __all__ = [
 
 
 def _backoff(backoff: BackoffRequest) -> dict[str, Any]:
-    initial = parse_duration(backoff.initial, "backoff.initial")
-    longest = parse_duration(backoff.max, "backoff.max")
-    if initial > longest:
+    found = Mistakes()
+    initial = found.of(parse_duration, backoff.initial, "backoff.initial")
+    longest = found.of(parse_duration, backoff.max, "backoff.max")
+    found.refuse()
+    if initial and longest is not None and initial > longest:
         raise Invalid(
             f"`backoff.initial` ({format_duration(initial)}) is longer than `backoff.max`"
-            f" ({format_duration(longest)}): raise `backoff.max`"
+            f" ({format_duration(longest)}): raise `backoff.max`",
+            field="backoff.initial",
         )
     return {
         "backoff_initial": initial,
@@ -70,7 +75,14 @@ WEBHOOK_DEFAULTS = replace(
     method="POST",
     **{option.name: option.webhook_default for option in OPTIONS},
 )
-_OPTIONS = [(option.name, option.field, option.kind.check) for option in OPTIONS]
+# For each field that means the same in any job: from a request's value to a definition's.
+# A request's mistakes are told in this order.
+CHECKS: dict[str, Callable[[Any], Any]] = {
+    "schedule": normalise,
+    "name": lambda name: check_name(name, "name"),
+    "labels": check_labels,
+    "backoff": _backoff,
+} | {option.name: option.checked for option in OPTIONS}
 
 
 def define(
@@ -82,26 +94,25 @@ def define(
     the values of masked headers.
     """
     edited = base if patch else None
-    task = _task(request, edited)
+    found = Mistakes()
+    task = found.of(_task, request, edited)
     defaults = WEBHOOK_DEFAULTS if task == WEBHOOK else TASK_DEFAULTS
     start = edited or defaults
-    given = _webhook(request, start, base) if task == WEBHOOK else _no_webhook(request, task)
+    if task == WEBHOOK or (task is None and request.target):
+        given = _webhook(request, start, base, found)
+    else:
+        given = _no_webhook(request, task, found) if task else {}
 
     if len(request.payload):
-        given["payload"] = check_payload(bytes(request.payload))
-    if (schedule := request.schedule) is not UNSET:
-        given["schedule"] = defaults.schedule if schedule is None else normalise(schedule)
-    if (name := request.name) is not UNSET:
-        given["name"] = None if name is None else check_name(name, "name")
-    if (labels := request.labels) is not UNSET:
-        given["labels"] = check_labels(labels or {})
-    if request.backoff is not UNSET:
-        given |= _backoff(request.backoff or BackoffRequest())
-    for attribute, field, check in _OPTIONS:
-        if (value := getattr(request, attribute)) is None:
-            given[attribute] = getattr(defaults, attribute)
-        elif value is not UNSET:
-            given[attribute] = check(value, field) if check else value
+        given["payload"] = found.of(check_payload, bytes(request.payload))
+    for name, check in CHECKS.items():
+        if (value := getattr(request, name)) is UNSET:
+            continue
+        if name == "backoff":
+            given |= found.of(check, value or BackoffRequest()) or {}
+        else:
+            given[name] = getattr(defaults, name) if value is None else found.of(check, value)
+    found.refuse()
     return replace(start, task=task, **given)
 
 
@@ -112,30 +123,34 @@ def _task(request: JobRequest, edited: Definition | None) -> str:
         return edited.task
     if isinstance(request.target, str) or (edited and edited.target):
         return WEBHOOK
-    raise Invalid("a job needs a `target` (the URL to call) or a `type` (the name of a task)")
+    raise Invalid(
+        "a job needs a `target` (the URL to call) or a `type` (the name of a task)", field="type"
+    )
 
 
-def _webhook(request: JobRequest, start: Definition, base: Definition | None) -> dict[str, Any]:
+def _webhook(
+    request: JobRequest, start: Definition, base: Definition | None, found: Mistakes
+) -> dict[str, Any]:
+    given: dict[str, Any] = {}
     target = start.target if request.target is UNSET else request.target
     if target is None:
-        raise Invalid("a webhook needs a `target`: the URL to call")
-    target, host = check_target(target)
+        found.add(Invalid("a webhook needs a `target`: the URL to call", field="target"))
+    elif checked := found.of(check_target, target):
+        given["target"], given["host"] = checked
     method = start.method if request.method is UNSET else request.method
-    given: dict[str, Any] = {
-        "target": target,
-        "host": host,
-        "method": WEBHOOK_DEFAULTS.method if method is None else check_method(method),
-    }
+    given["method"] = WEBHOOK_DEFAULTS.method if method is None else found.of(check_method, method)
     if request.headers is not UNSET:
-        given["headers"] = check_headers(request.headers or {}, base.headers if base else {})
+        stored = base.headers if base else {}
+        given["headers"] = found.of(check_headers, request.headers or {}, stored)
     return given
 
 
-def _no_webhook(request: JobRequest, task: str) -> dict[str, Any]:
+def _no_webhook(request: JobRequest, task: str, found: Mistakes) -> dict[str, Any]:
     for field in ("target", "method", "headers"):
         if getattr(request, field):
-            raise Invalid(
+            detail = (
                 f"`{field}` is for webhooks, and this job runs the task `{task}`:"
                 f" remove it, or set `type` to `{WEBHOOK}`"
             )
+            found.add(Invalid(detail, field=field))
     return {"target": None, "host": None, "method": None, "headers": {}}

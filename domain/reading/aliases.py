@@ -1,13 +1,14 @@
 """The second spelling of requests, and what to say about a name that is in neither."""
 
 import difflib
+import re
 from collections.abc import Collection, Mapping
 
 import msgspec
 from msgspec import Raw
 
 from ..models import Job
-from ..problems import Invalid, quoted
+from ..problems import Invalid, as_key, quoted
 from ..schedule import Schedule
 
 SECOND_SPELLING = {
@@ -16,6 +17,7 @@ SECOND_SPELLING = {
     "expression": "cron",
     "executeAt": "runAt",
 }
+_LEADING_NAME = re.compile(r"^(schedule\.|)(\w+)")
 
 # For each `type` of schedule, the fields that can say when it fires.
 SCHEDULE_TYPES = {
@@ -43,7 +45,12 @@ def canonical_name(name: str, known: Collection[str], at: str = "", noun: str = 
     """The first spelling of `name`, which must be among the `known`."""
     if (first := SECOND_SPELLING.get(name, name)) in known:
         return first
-    raise Invalid(f"unknown {noun} {quoted(at + name)}: {_mend(name, known)}")
+    raise Invalid(f"unknown {noun} {quoted(at + name)}: {_mend(name, known)}", field=as_key(name))
+
+
+def first_names(path: str) -> str:
+    """A path such as `schedule.expression`, as a problem's `field` has it: `schedule.cron`."""
+    return _LEADING_NAME.sub(lambda m: m[1] + SECOND_SPELLING.get(m[2], m[2]), path)
 
 
 def without_schedule_type(given: Mapping[str, Raw], at: str) -> Mapping[str, Raw]:
@@ -57,16 +64,23 @@ def without_schedule_type(given: Mapping[str, Raw], at: str) -> Mapping[str, Raw
     except (msgspec.ValidationError, KeyError):
         raise Invalid(
             f"`{at}type` must be `cron`, `once` or `immediate`, not"
-            f" {quoted(bytes(given['type']).decode())}; with `every`, leave it out"
+            f" {quoted(bytes(given['type']).decode())}; with `every`, leave it out",
+            field="type",
         ) from None
     present = [name for name in _WHEN if bytes(fields.get(name, b"null")) != b"null"]
     for name in present:
         if name not in expected:
-            raise Invalid(f"`{at}{name}` does not go with the type `{kind}`: remove one of them")
+            raise Invalid(
+                f"`{at}{name}` does not go with the type `{kind}`: remove one of them",
+                field=SECOND_SPELLING.get(name, name),
+            )
     if expected and not present:
         for name in fields:
             canonical_name(name, Schedule.__struct_encode_fields__, at)
-        raise Invalid(f"`{at}{expected[0]}` is missing: the type `{kind}` needs it")
+        raise Invalid(
+            f"`{at}{expected[0]}` is missing: the type `{kind}` needs it",
+            field=SECOND_SPELLING[expected[0]],
+        )
     return fields
 
 

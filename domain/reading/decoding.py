@@ -6,18 +6,17 @@ which either accepts it or finds the words for what is wrong.
 
 import re
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
 import msgspec
 from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
-from ..jobs.checks import MAX_NESTING
-from ..problems import Invalid, Problem, Unreadable, quoted
+from ..problems import Invalid, Mistakes, Problem, Unreadable, quoted
 from .aliases import canonical_name
 from .encoding import as_text
-from .fields import choices_of, expectation, fields_of, read_struct
+from .fields import TOO_DEEP, choices_of, expectation, fields_of, read_struct
 
 S = TypeVar("S", bound=Struct)
 
@@ -54,12 +53,17 @@ def decode_query(query: bytes, kind: type[S]) -> S:
 
     known = fields_of(kind)
     values = {}
+    found = Mistakes()
     for name, texts in given.items():
-        shape = known[canonical_name(name, known, noun="parameter")].shape
-        value = _query_value(name, texts, shape)
-        if value is not None:
-            values[name] = Raw(msgspec.json.encode(value))
-    return read_struct(values, kind)
+        if canonical := found.of(canonical_name, name, known, "", "parameter"):
+            try:
+                if (value := _query_value(name, texts, known[canonical].shape)) is not None:
+                    values[name] = Raw(msgspec.json.encode(value))
+            except Invalid as problem:
+                found.add(problem.within(canonical))
+    query_read = found.of(read_struct, values, kind)
+    found.refuse()
+    return cast(S, query_read)
 
 
 def _query_value(name: str, texts: list[str], shape: shapes.Type) -> object:
@@ -101,7 +105,7 @@ def _fields(text: bytes) -> dict[str, Raw]:
             raise Invalid('the body must be a JSON object, `{...}`; a batch is `{"jobs": [...]}`')
         return msgspec.json.decode(whole, type=dict[str, Raw])
     except RecursionError:
-        raise Invalid(f"the JSON nests deeper than {MAX_NESTING} levels: flatten it") from None
+        raise Invalid(TOO_DEEP) from None
     except msgspec.DecodeError as error:
         raise _not_json(text, str(error)) from None
 

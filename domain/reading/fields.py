@@ -1,7 +1,7 @@
 """Reads a request field by field, so that an error can name the field and say what it takes."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast
@@ -10,11 +10,16 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
-from ..problems import Invalid, quoted
+from ..jobs.checks import MAX_NESTING
+from ..problems import Invalid, Mistakes, Problem, as_key, quoted
+from ..requests import MAX_BATCH, BatchRequest, JobRequest
 from ..schedule import ScheduleRequest
-from .aliases import canonical_name, without_schedule_type
+from .aliases import SECOND_SPELLING, canonical_name, without_schedule_type
+from .value_checks import VALUE_CHECKS
 
 S = TypeVar("S", bound=Struct)
+
+TOO_DEEP = f"the JSON nests deeper than {MAX_NESTING} levels: flatten it"
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
@@ -45,22 +50,76 @@ def choices_of(shape: shapes.Type) -> list[shapes.Type]:
     return [shape]
 
 
-def read_struct(given: Mapping[str, Raw], kind: type[S], at: str = "") -> S:
-    """`at` is the way to this object from the top of the body, as in `jobs[3].`."""
+def read_struct(given: Mapping[str, Raw], kind: type[S]) -> S:
+    """A request of the wrong shape gets no further, so its refusal tells of wrong values too."""
+    found = Mistakes()
+    try:
+        if (request := found.of(_read_shape, given, kind)) is None:
+            for problem in _wrong_values(given, kind):
+                found.add(problem)
+    except RecursionError:
+        found.add(Invalid(TOO_DEEP))
+    found.refuse()
+    return cast(S, request)
+
+
+def _wrong_values(given: Mapping[str, Raw], kind: type[Struct]) -> Iterator[Problem]:
+    if kind is BatchRequest:
+        yield from _wrong_values_of_jobs(given.get("jobs", Raw()))
+    for name, raw in given.items():
+        field = fields_of(kind).get(SECOND_SPELLING.get(name, name))
+        if field and (check := VALUE_CHECKS.get(kind, {}).get(field.attribute)):
+            try:
+                value = read_value(raw, field.shape, name)
+            except Invalid:  # told already
+                continue
+            try:
+                if value is not None:
+                    check(value)
+            except Problem as problem:
+                yield problem
+
+
+def _wrong_values_of_jobs(jobs: Raw) -> Iterator[Problem]:
+    for number, job in enumerate(_ARRAY.decode(jobs)[:MAX_BATCH] if _opening(jobs) == b"[" else ()):
+        if _opening(job) == b"{":
+            for problem in _wrong_values(_OBJECT.decode(job), JobRequest):
+                yield problem.in_job(number)
+
+
+def _opening(raw: Raw) -> bytes:
+    return bytes(memoryview(raw)[:1])
+
+
+def _read_shape(given: Mapping[str, Raw], kind: type[S], at: str = "") -> S:
+    """`at` is the way to this object from the top of the body, as in `jobs[3].`.
+
+    Messages name a field as it was written. A problem's `field` has the first of its names, and is
+    relative to this object.
+    """
     if kind is ScheduleRequest:
         given = without_schedule_type(given, at)
     known = fields_of(kind)
     spelt: dict[str, str] = {}
     values = {}
+    found = Mistakes()
     for name, raw in given.items():
-        canonical = canonical_name(name, known, at)
-        if (other := spelt.setdefault(canonical, name)) != name:
-            raise Invalid(f"`{at}{other}` and `{at}{name}` are two names for one field: keep one")
+        if (canonical := found.of(canonical_name, name, known, at)) is None:
+            continue
         field = known[canonical]
-        values[field.attribute] = read_value(raw, field.shape, at + name)
+        try:
+            if (other := spelt.setdefault(canonical, name)) != name:
+                raise Invalid(
+                    f"`{at}{other}` and `{at}{name}` are two names for one field: keep one"
+                )
+            values[field.attribute] = read_value(raw, field.shape, at + name)
+        except Invalid as problem:
+            found.add(problem.within(canonical))
     for name, field in known.items():
         if field.required and name not in spelt:
-            raise Invalid(f"`{at}{name}` is missing: give {expectation(field.shape)}")
+            detail = f"`{at}{name}` is missing: give {expectation(field.shape)}"
+            found.add(Invalid(detail, field=name))
+    found.refuse()
     return kind(**values)
 
 
@@ -68,15 +127,12 @@ def read_value(raw: Raw, shape: shapes.Type, path: str) -> Any:
     choices = choices_of(shape)
     if isinstance(choices[0], shapes.RawType):
         return raw
-    opening = bytes(memoryview(raw)[:1])
+    opening = _opening(raw)
     for choice in choices:
         if opening == b"{" and isinstance(choice, shapes.StructType):
-            return read_struct(_OBJECT.decode(raw), choice.cls, f"{path}.")
+            return _read_shape(_OBJECT.decode(raw), choice.cls, f"{path}.")
         if opening == b"{" and isinstance(choice, shapes.DictType):
-            return {
-                key: read_value(value, choice.value_type, f"{path}.{quoted(key)[1:-1]}")
-                for key, value in _OBJECT.decode(raw).items()
-            }
+            return _read_dict(_OBJECT.decode(raw), choice, path)
         if opening == b"[" and isinstance(choice, shapes.ListType):
             return _read_list(_ARRAY.decode(raw), choice, path)
         if opening == b'"' and isinstance(choice, shapes.ListType) and not _of_objects(choice):
@@ -131,7 +187,25 @@ def _read_list(items: list[Raw], shape: shapes.ListType, path: str) -> list[Any]
         raise Invalid(f"`{path}` has {len(items):,} items: send at most {shape.max_length:,}")
     if len(items) < (shape.min_length or 0):
         raise Invalid(f"`{path}` has {len(items)} items: send at least {shape.min_length}")
-    return [read_value(item, shape.item_type, f"{path}[{n}]") for n, item in enumerate(items)]
+    values, found = [], Mistakes()
+    for number, item in enumerate(items):
+        try:
+            values.append(read_value(item, shape.item_type, f"{path}[{number}]"))
+        except Invalid as problem:
+            found.add(problem.within(f"[{number}]"))
+    found.refuse()
+    return values
+
+
+def _read_dict(items: dict[str, Raw], shape: shapes.DictType, path: str) -> dict[str, Any]:
+    values, found = {}, Mistakes()
+    for key, item in items.items():
+        try:
+            values[key] = read_value(item, shape.value_type, f"{path}.{as_key(key)}")
+        except Invalid as problem:
+            found.add(problem.within(as_key(key)))
+    found.refuse()
+    return values
 
 
 def _scalar(value: object, shape: shapes.Type) -> object:

@@ -93,7 +93,8 @@ def parse_cron(expression: str, tz: ZoneInfo) -> Cron:
     if cron.search(_STANDING_RULES) is None:
         raise Invalid(
             f"`cron` {quoted(expression)} never fires: the clocks in {tz.key} skip all its times; "
-            "choose another hour"
+            "choose another hour",
+            field="cron",
         )
     return cron
 
@@ -104,7 +105,8 @@ def _wall_cron(expression: str) -> WallCron:
     if not wall.ever_matches():
         raise Invalid(
             f"`cron` {quoted(expression)} never fires: no date has that day, month and weekday; "
-            "for the last day of a month use `L`"
+            "for the last day of a month use `L`",
+            field="cron",
         )
     return wall
 

@@ -70,7 +70,7 @@ _WEEKDAY = _Field("weekday", 0, 6, "SUNDAY MONDAY TUESDAY WEDNESDAY THURSDAY FRI
 def canonical_cron(expression: str) -> str:
     """Single spaces, names in upper case and aliases in lower case."""
     if len(expression) > _LONGEST_EXPRESSION:
-        raise Invalid(f"`cron` must be at most {_LONGEST_EXPRESSION} characters long")
+        raise Invalid(f"`cron` must be at most {_LONGEST_EXPRESSION} characters long", field="cron")
     text = " ".join(expression.split())
     return text.lower() if text.startswith("@") else text.upper()
 
@@ -91,7 +91,9 @@ def parse_fields(expression: str) -> CronFields:
             fixed_time=not minute.startswith("*") and not hour.startswith("*"),
         )
     except Invalid as problem:
-        raise Invalid(f"`cron` {quoted(expression)} is not valid: {problem.detail}") from None
+        raise Invalid(
+            f"`cron` {quoted(expression)} is not valid: {problem.detail}", field="cron"
+        ) from None
 
 
 def _six_fields(text: str) -> list[str]:

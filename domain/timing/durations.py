@@ -86,7 +86,8 @@ def _duration(value: Duration, field: str) -> timedelta:
     if any(amounts.get(unit) for unit in _MONTHS):
         raise Invalid(
             f"`{field}` cannot be in months or years, whose length varies: "
-            f"write {quoted(value)} in days, such as `30d`"
+            f"write {quoted(value)} in days, such as `30d`",
+            field=field,
         )
     return timedelta(microseconds=_microseconds(amounts, field))
 
@@ -101,12 +102,13 @@ def _interval(value: Duration, field: str) -> Interval:
         if months % 1 or amounts.keys() - _MONTHS.keys():
             raise Invalid(
                 f"`{field}` takes whole months without smaller units: "
-                f"write {quoted(value)} in months alone, such as `1mo`, or in days, such as `45d`"
+                f"write {quoted(value)} in months alone, such as `1mo`, or in days, such as `45d`",
+                field=field,
             )
         return Interval(months=int(months))
     microseconds = _microseconds(amounts, field)
     if microseconds < _MICROSECONDS["s"]:
-        raise Invalid(f"`{field}` must be at least `1s`, not {quoted(value)}")
+        raise Invalid(f"`{field}` must be at least `1s`, not {quoted(value)}", field=field)
     days, rest = divmod(microseconds, _MICROSECONDS["d"])
     if not rest and amounts.keys() <= {"w", "d"}:
         return Interval(days=days)
@@ -142,7 +144,10 @@ def _amounts(value: Duration, field: str) -> dict[str, Decimal]:
         raise _unreadable(value, field)
     # Elsewhere a lone `1M` often means a month, and a wrong guess would fire every minute.
     if re.fullmatch(r"[0-9. ]+M", value.strip()):
-        raise Invalid(f"`{field}` is ambiguous in {quoted(value)}: `m` is minutes, `mo` is months")
+        raise Invalid(
+            f"`{field}` is ambiguous in {quoted(value)}: `m` is minutes, `mo` is months",
+            field=field,
+        )
     amounts: dict[str, Decimal] = {}
     for number, word in _PART.findall(text):
         unit = _UNITS.get(word)
@@ -174,13 +179,14 @@ def _format(duration: timedelta, units: tuple[str, ...]) -> str:
 def _unreadable(value: object, field: str) -> Invalid:
     return Invalid(
         f"`{field}` must be a duration such as `90s`, `1h30m`, `2d` or `PT15M`, "
-        f"or a number of seconds, not {quoted(value)}"
+        f"or a number of seconds, not {quoted(value)}",
+        field=field,
     )
 
 
 def _negative(field: str) -> Invalid:
-    return Invalid(f"`{field}` cannot be negative")
+    return Invalid(f"`{field}` cannot be negative", field=field)
 
 
 def _too_long(field: str) -> Invalid:
-    return Invalid(f"`{field}` must be at most 100 years")
+    return Invalid(f"`{field}` must be at most 100 years", field=field)

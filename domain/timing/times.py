@@ -29,7 +29,8 @@ def parse_time(text: str, field: str, tz: ZoneInfo | None = None) -> datetime:
     else:
         raise Invalid(
             f"`{field}` has no UTC offset in {quoted(text)}: "
-            "end it with `Z` or an offset such as `+02:00`"
+            "end it with `Z` or an offset such as `+02:00`",
+            field=field,
         )
     if not EARLIEST <= instant <= LATEST:
         raise _out_of_range(text, field)
@@ -41,7 +42,8 @@ def parse_as_typed(text: str, field: str) -> datetime:
     match = _TIME.fullmatch(text.strip().upper()) if isinstance(text, str) else None
     if match is None:
         raise Invalid(
-            f"`{field}` must be a date and time such as `2027-03-01T09:00:00Z`, not {quoted(text)}"
+            f"`{field}` must be a date and time such as `2027-03-01T09:00:00Z`, not {quoted(text)}",
+            field=field,
         )
     offset = (match["offset"] or "").lstrip()
     sign = "+" if offset[:1].isdigit() else ""
@@ -49,7 +51,8 @@ def parse_as_typed(text: str, field: str) -> datetime:
         typed = datetime.fromisoformat(match["wall"] + sign + offset)
     except ValueError:
         raise Invalid(
-            f"`{field}` names a date, time or offset that does not exist: check {quoted(text)}"
+            f"`{field}` names a date, time or offset that does not exist: check {quoted(text)}",
+            field=field,
         ) from None
     if not EARLIEST.year - 1 <= typed.year <= LATEST.year + 1:
         raise _out_of_range(text, field)
@@ -70,5 +73,6 @@ def ceil_to_millisecond(time: datetime) -> datetime:
 
 def _out_of_range(text: str, field: str) -> Invalid:
     return Invalid(
-        f"`{field}` must lie in the years {EARLIEST.year} to {LATEST.year}, not at {quoted(text)}"
+        f"`{field}` must lie in the years {EARLIEST.year} to {LATEST.year}, not at {quoted(text)}",
+        field=field,
     )

@@ -36,7 +36,9 @@ def zone(name: str) -> ZoneInfo:
     spelling = name.strip()[:_LONGEST_NAME].replace(" ", "_").lower()
     key = _keys().get(spelling)
     if key is None:
-        raise Invalid(f"unknown time zone {quoted(name)}: {_suggestion(spelling)}")
+        raise Invalid(
+            f"unknown time zone {quoted(name)}: {_suggestion(spelling)}", field="timezone"
+        )
     return _load(key)
 
 

@@ -48,7 +48,7 @@ async def _form(visit: Visit, problem: Problem | None = None) -> View:
     writer(visit.call)
     tasks = (await visit.service.insight.tasks(visit.call, count_to=0)).items
     values = {
-        "error": problem and problem.detail,
+        "errors": [error.detail for error in problem.errors] if problem else [],
         "tasks": [task.name for task in tasks if task.name != WEBHOOK],
         "methods": METHODS,
         "zones": zone_names(),
@@ -90,7 +90,10 @@ def _job(form: Fields) -> dict[str, object]:
 def _schedule(form: Fields) -> dict[str, str]:
     names = _SCHEDULES.get(form["when"], ())
     if names and not form[names[0]]:
-        raise Invalid(f"fill in `{names[0]}`, or choose another kind of schedule")
+        raise Invalid(
+            f"fill in `{names[0]}`, or choose another kind of schedule",
+            field=f"schedule.{names[0]}",
+        )
     return form.only(*names)
 
 
@@ -98,7 +101,7 @@ def _json(text: str) -> Raw:
     try:
         return msgspec.json.decode(text, type=Raw)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Invalid(f"`payload` is not valid JSON ({error})") from None
+        raise Invalid(f"`payload` is not valid JSON ({error})", field="payload") from None
 
 
 def _pairs(form: Fields, field: str) -> dict[str, str]:
@@ -108,8 +111,10 @@ def _pairs(form: Fields, field: str) -> dict[str, str]:
             continue
         key, colon, value = map(str.strip, line.partition(":"))
         if not colon:
-            raise Invalid(f"`{field}`: line {number} needs a colon, as in `key: value`")
+            raise Invalid(
+                f"`{field}`: line {number} needs a colon, as in `key: value`", field=field
+            )
         if key in pairs:
-            raise Invalid(f"`{field}`: {quoted(key)} is given twice")
+            raise Invalid(f"`{field}`: {quoted(key)} is given twice", field=field)
         pairs[key] = value
     return pairs
