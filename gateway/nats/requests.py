@@ -64,7 +64,11 @@ async def answer(
         reply = exchange.refusal(error, f"the NATS request `{endpoint}`")
         assert isinstance(reply.value, ProblemDetails)
         reply.headers |= {ERROR_CODE_HEADER: str(reply.status), ERROR_HEADER: reply.value.code}
-        return reply, exchange.encode(reply)
+        while (
+            len(body := exchange.encode(reply)) > max_payload - HEADER_ROOM and reply.value.errors
+        ):
+            reply.value.errors.pop()
+        return reply, body
 
 
 def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct]:
@@ -74,10 +78,13 @@ def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct]:
         return without_job, "", decode(data, _kind(without_job))
     fields, field = decode_fields(data), with_job.ref_field
     if field in fields:
-        ref = read_value(fields.pop(field), shapes.StrType(), field)
+        try:
+            ref = read_value(fields.pop(field), shapes.StrType(), field)
+        except Invalid as problem:
+            raise problem.within(field) from None
         return with_job, ref, read_struct(fields, _kind(with_job))
     if without_job is None:
-        raise Invalid(f"`{field}` is missing: it says which job is meant")
+        raise Invalid(f"`{field}` is missing: it says which job is meant", field=field)
     if without_job is ROUTES["cancelJobs"] and "label" not in fields:
         raise Invalid("give `jobId` to cancel one job, or `label` to cancel many")
     return without_job, "", read_struct(fields, _kind(without_job))

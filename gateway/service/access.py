@@ -65,7 +65,7 @@ class Access:
 
     def check_host(self, host: str) -> None:
         if reason := refusal(host, self._allowed_networks):
-            raise Invalid(f"`target`: {reason}", code="address_refused")
+            raise Invalid(f"`target`: {reason}", code="address_refused", field="target")
 
 
 def writer(call: Call) -> Caller:
@@ -77,7 +77,11 @@ def writer(call: Call) -> Caller:
 def check_task_allowed(caller: Caller, task: str) -> None:
     if caller.tasks is not None and task not in caller.tasks:
         allowed = quoted(", ".join(caller.tasks), 300)
-        raise Forbidden(f"the tenant may not run `{task}`, only {allowed}", code="task_not_allowed")
+        raise Forbidden(
+            f"the tenant may not run `{task}`, only {allowed}",
+            code="task_not_allowed",
+            field="type",
+        )
 
 
 async def check_limits_exist(session: Session, tenant: str, names: set[str | None]) -> None:
@@ -86,6 +90,8 @@ async def check_limits_exist(session: Session, tenant: str, names: set[str | Non
             raise Invalid(
                 f"`limitName`: there is no limit `{name}`; make it with PUT /v1/limits/{name}",
                 code="unknown_limit",
+                field="limitName",
+                value=name,
             )
 
 

@@ -1,6 +1,6 @@
 """Creates jobs. Requests that arrive together share one commit."""
 
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple, TypeVar
@@ -13,7 +13,8 @@ from ...domain.ids import JobIds
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import define
 from ...domain.models import Batch, Job
-from ...domain.problems import Invalid, Problem, Unavailable
+from ...domain.problems import Invalid, Mistakes, Problem, Unavailable
+from ...domain.reading.fields import fields_of
 from ...domain.requests import JobRequest
 from ...domain.timing.calendars import calendar_of, one_off_time
 from ...store.batcher import Batcher
@@ -45,7 +46,8 @@ class Creation:
         return await self._create(call, [request], Job, lambda views: views[0])
 
     async def create_batch(self, call: Call, requests: list[JobRequest]) -> Answer[Batch]:
-        return await self._create(call, requests, Batch, lambda views: Batch(items=views))
+        with finding_the_job(requests):
+            return await self._create(call, requests, Batch, lambda views: Batch(items=views))
 
     def new_job(self, call: Call, definition: Definition, *, paused: bool) -> NewJob:
         now, (job_id,) = self._ids.take(self._membership.clock.now(), 1)
@@ -73,10 +75,14 @@ class Creation:
         now, ids = self._ids.take(self._membership.clock.now(), len(requests))
         jobs: list[NewJob] = []
         try:
-            with naming_the_job(jobs, batch=kind is Batch):
-                for job_id, request in zip(ids, requests, strict=True):
+            found = Mistakes()
+            for number, (job_id, request) in enumerate(zip(ids, requests, strict=True)):
+                try:
                     paused = request.paused is True
                     jobs.append(self._new_job(call, job_id, now, define(request), paused))
+                except Problem as problem:
+                    found.add(problem.in_job(number) if kind is Batch else problem)
+            found.refuse()
         except Problem as problem:
             # What was right at first may be wrong by now, such as an `endAt` that has passed.
             if key and not isinstance(problem, Unavailable):
@@ -116,17 +122,22 @@ def first_time(job: Definition, now: datetime, job_id: str) -> datetime:
     if not job.schedule.recurring:
         return one_off_time(job.schedule, now)
     if (first := calendar_of(job.schedule, now, job_id).first()) is None:
-        raise Invalid("`schedule` has no occurrence from now on: move `endAt`", code="never_fires")
+        raise Invalid(
+            "`schedule` has no occurrence from now on: move `endAt`",
+            code="never_fires",
+            field="schedule",
+        )
     return first
 
 
 @contextmanager
-def naming_the_job(done: Sized, *, batch: bool) -> Iterator[None]:
-    """In a batch, a problem says which job it is about: the one after those `done`."""
+def finding_the_job(batch: Sequence[JobRequest]) -> Iterator[None]:
+    """Postgres refuses a batch for a name or a limit, and does not say which job has it."""
     try:
         yield
     except Problem as problem:
-        if batch:
-            problem.detail = f"`jobs[{len(done)}]`: {problem.detail}"
-            problem.args = (problem.detail,)
+        if problem.value and (field := fields_of(JobRequest).get(problem.field or "")):
+            values = [str(getattr(job, field.attribute)).strip() for job in batch]
+            if problem.value in values:
+                problem.within(f"jobs[{values.index(problem.value)}]")
         raise

@@ -16,7 +16,7 @@ from ...domain.jobs.api_fields import changed_fields
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import check_name, define, parse_labels
 from ...domain.models import Batch, Cancelled, Job
-from ...domain.problems import Conflict, Invalid
+from ...domain.problems import Conflict, Invalid, Mistakes, Problem
 from ...domain.requests import JobRequest
 from ...store.database import Database, Session
 from ...store.fires.edit import Change, cancel_jobs, change_jobs
@@ -32,7 +32,7 @@ from ...store.jobs.stored import (
     resolve,
 )
 from .access import Access, check_limits_exist, writer
-from .creation import Creation, Order, first_time, naming_the_job, store_orders
+from .creation import Creation, Order, finding_the_job, first_time, store_orders
 from .lookup import check_version, locked_job
 from .views import add_warnings, job_views
 
@@ -52,12 +52,15 @@ class Edits:
         """The job, and whether it is new."""
         name = check_name(name, "name")
         if isinstance(request.name, str) and check_name(request.name, "name") != name:
-            raise Invalid(f"`name` differs from `{name}`, the name being put: leave it out")
+            raise Invalid(
+                f"`name` differs from `{name}`, the name being put: leave it out", field="name"
+            )
         views, created = await self._put(call, [replace(request, name=name)], batch=False)
         return views[0], bool(created)
 
     async def put_batch(self, call: Call, requests: list[JobRequest]) -> Batch:
-        views, _ = await self._put(call, requests, batch=True)
+        with finding_the_job(requests):
+            views, _ = await self._put(call, requests, batch=True)
         return Batch(items=views)
 
     async def update(self, call: Call, ref: str, request: JobRequest) -> Job:
@@ -93,7 +96,7 @@ class Edits:
         async with self._db.session() as session:
             rarest, _ = await rarest_label(session, tenant, labels)
         if rarest is None:
-            raise Invalid("say which jobs to cancel, as in `?label=team:billing`")
+            raise Invalid("say which jobs to cancel, as in `?label=team:billing`", field="label")
         count, last = 0, None
         while True:
             async with self._db.transaction() as session:
@@ -119,13 +122,17 @@ class Edits:
     ) -> tuple[list[Job], list[NewJob]]:
         writer(call)
         names: dict[str, None] = {}
-        with naming_the_job(names, batch=batch):
-            for request in requests:
+        mistakes = Mistakes()
+        for number, request in enumerate(requests):
+            try:
                 if not isinstance(request.name, str):
-                    raise Invalid("a job that is put needs a `name`")
+                    raise Invalid("a job that is put needs a `name`", field="name")
                 if (name := check_name(request.name, "name")) in names:
-                    raise Invalid(f"the name `{name}` is given twice")
+                    raise Invalid(f"the name `{name}` is given twice", field="name")
                 names[name] = None
+            except Problem as problem:
+                mistakes.add(problem.in_job(number) if batch else problem)
+        mistakes.refuse()
         try:
             return await self._upsert(call, list(names), requests, batch)
         except NameTaken:  # a POST or a rename got there first, so now there is a job to replace
@@ -143,8 +150,9 @@ class Edits:
             now = self._membership.clock.now()
             ids: list[str] = []
             created, changes = [], []
-            with naming_the_job(ids, batch=batch):
-                for name, request in zip(names, requests, strict=True):
+            mistakes = Mistakes()
+            for number, (name, request) in enumerate(zip(names, requests, strict=True)):
+                try:
                     job = current.get(name)
                     check_version(call, job)
                     definition = define(request, job.definition if job else None)
@@ -160,6 +168,9 @@ class Edits:
                     ):
                         changes.append(change)
                     ids.append(job.id)
+                except Problem as problem:
+                    mistakes.add(problem.in_job(number) if batch else problem)
+            mistakes.refuse()
             await _apply(session, call, changes, now)
             await store_orders(session, [Order(call.caller, created)])
             return await self._views(session, call, ids), created

@@ -41,7 +41,9 @@ def position_of(cursor: str | None, kind: type[T]) -> T | None:
     try:
         return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=kind)
     except (ValueError, RecursionError):
-        raise Invalid("`cursor` is not a `nextCursor` of this list", code="bad_cursor") from None
+        raise Invalid(
+            "`cursor` is not a `nextCursor` of this list", code="bad_cursor", field="cursor"
+        ) from None
 
 
 async def page_by_name(whole: Awaitable[Page[Named]], query: NamedQuery) -> Page[Named]:

@@ -80,7 +80,7 @@ class Extras:
         start = parse_time(request.start_time, "startTime")
         end = parse_time(request.end_time, "endTime")
         if end <= start:
-            raise Invalid("`endTime` must be later than `startTime`")
+            raise Invalid("`endTime` must be later than `startTime`", field="endTime")
         job = await _runnable_job(session, call, ref)
         if not job.definition.schedule.recurring:
             raise Conflict(
@@ -184,7 +184,8 @@ def _occurrences(job: StoredJob, start: datetime, end: datetime) -> list[datetim
         if len(times) == MOST_BACKFILLED:
             raise Invalid(
                 f"the range has over {MOST_BACKFILLED:,} occurrences:"
-                f" end this backfill at {format_time(at)}, and begin another there"
+                f" end this backfill at {format_time(at)}, and begin another there",
+                field="endTime",
             )
         times.append(at)
         at = calendar.next_after(at)
@@ -193,5 +194,5 @@ def _occurrences(job: StoredJob, start: datetime, end: datetime) -> list[datetim
 
 def _fire_id(text: str) -> str:
     if (fire_id := as_uuid(text)) is None:
-        raise Invalid(f"`fireIds`: {quoted(text)} is not a fire id")
+        raise Invalid(f"`fireIds`: {quoted(text)} is not a fire id", field="fireIds")
     return fire_id

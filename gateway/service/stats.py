@@ -56,7 +56,7 @@ class Insight:
     async def stats(self, call: Call, query: StatsQuery, count_to: int | None = None) -> Stats:
         window = parse_duration(query.window, "window")
         if not timedelta(minutes=1) <= window <= timedelta(days=1):
-            raise Invalid("`window` must be from 1m to 1d")
+            raise Invalid("`window` must be from 1m to 1d", field="window")
         slots = int(window.total_seconds()) // stats.SLOT_SECONDS
         step = -(-slots // POINTS) * stats.SLOT_SECONDS
         now = self._membership.clock.seconds()

@@ -242,7 +242,9 @@ async def _claiming_names(session: Session, statement: str, arrays: Sequence[obj
         name = (error.detail or "").rpartition(", ")[2].partition(")")[0]
         raise NameTaken(
             f"an unfinished job is already named `{name}`: choose another name,"
-            " or replace that job with PUT"
+            " or replace that job with PUT",
+            field="name",
+            value=name,
         ) from None
 
 
