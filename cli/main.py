@@ -33,6 +33,10 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        # On Windows, click would expand the `*` of a cron line and the `$` and `%` of a payload.
+        return super().__call__(*args, windows_expand_args=False, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

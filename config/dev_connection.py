@@ -4,9 +4,9 @@ A dev holds a lock in its data directory for as long as it lives, and the kernel
 however it dies. So the lock, not the presence of `connection.json`, says that one is running.
 """
 
-import fcntl
 import hashlib
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,6 +34,8 @@ def default_data_directory() -> Path:
 
 def running_dev() -> DevConnection | None:
     """The dev in TICKWHEEL_DATA_DIR if that is set; else the default one, or the newest other."""
+    if sys.platform == "win32":
+        return None  # none can run there
     directories = [default_data_directory()]
     if _chosen_data_directory() is None:
         with suppress(OSError):
@@ -108,19 +110,24 @@ def _links_directory() -> Path:
 def _take_lock(descriptor: int) -> bool:
     # `_is_locked` holds the lock for an instant, so one refusal does not prove a second dev.
     for _ in range(10):
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.02)
-        else:
+        if _try_lock(descriptor, shared=False):
             return True
+        time.sleep(0.02)
     return False
 
 
 def _is_locked(directory: Path) -> bool:
     with (directory / LOCK_FILE).open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+        return not _try_lock(lock.fileno(), shared=True)
+
+
+def _try_lock(descriptor: int, *, shared: bool) -> bool:
+    if sys.platform == "win32":
+        raise NotImplementedError("Windows has no flock")
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

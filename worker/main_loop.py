@@ -3,14 +3,18 @@
 import asyncio
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import uvloop
-
 from ..domain.problems import Conflict
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 # How long tasks that are left at the end get to react to their cancellation.
 LAST_CALL = 1.0
@@ -28,7 +32,7 @@ class MainLoop:
         with suppress(RuntimeError):
             asyncio.get_running_loop()
             raise Conflict("`run()` would block this event loop: use `async with worker:` here")
-        loop = self._loop = uvloop.new_event_loop()
+        loop = self._loop = new_event_loop()
         if self._stop_was_asked:
             self._stop.set()
         try:

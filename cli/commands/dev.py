@@ -24,6 +24,7 @@ from ...config.settings import ROLES, Settings, load_settings
 from ..embedded import NatsServer, PostgresServer
 from ..embedded.binaries import find_nats, find_postgres
 from ..embedded.ports import LOOPBACK, check_port, remembered_port
+from ..platforms import require_unix
 
 TENANT = "dev"
 
@@ -61,6 +62,7 @@ Schedule a webhook (this one calls Tickwheel's own health check), then read its 
 )
 def dev(data_dir: Path | None, port: int | None) -> None:
     """Run a whole installation on this machine, with its own Postgres and NATS."""
+    require_unix("`tickwheel dev`")
     directory = (data_dir or default_data_directory()).expanduser().resolve()
     settings = _settings(port)
     _interrupt_on_signals()

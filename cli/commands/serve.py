@@ -1,9 +1,20 @@
 """`tickwheel serve`: one node on existing servers."""
 
+import logging
+import re
+from importlib.metadata import version
+
 import click
 
 from ...config.logs import configure_logging
 from ...config.settings import ROLES, load_settings
+from ..platforms import require_unix
+
+log = logging.getLogger(__name__)
+
+# With an earlier one, a webhook's receiver can exhaust a node's memory (CVE-2026-22815) or crash
+# it (PYSEC-2026-3545). The package allows those, since clients call only their own node.
+SAFE_AIOHTTP = (3, 14, 3)
 
 
 @click.command()
@@ -12,9 +23,23 @@ from ...config.settings import ROLES, load_settings
 @click.option("--roles", help=f"What this node does.  [default: {','.join(ROLES)}]")
 def serve(host: str | None, port: int | None, roles: str | None) -> None:
     """Run a node on TICKWHEEL_DATABASE_URL and TICKWHEEL_NATS_URL."""
+    require_unix("`tickwheel serve`")
     # Imported here because it is slow to load, and other commands do not need it.
     from ..node_process import run_node
 
     settings = load_settings(host=host, port=port, roles=roles)
     configure_logging(settings)
+    if "webhooks" in settings.roles:
+        _warn_of_old_aiohttp()
     run_node(settings)
+
+
+def _warn_of_old_aiohttp() -> None:
+    installed = version("aiohttp")
+    if tuple(map(int, re.findall(r"\d+", installed))) < SAFE_AIOHTTP:
+        log.warning(
+            "With aiohttp %s, a webhook's receiver can crash this node or exhaust its memory: "
+            "install aiohttp %d.%d.%d or later",
+            installed,
+            *SAFE_AIOHTTP,
+        )

@@ -4,6 +4,7 @@ import difflib
 import gc
 import importlib
 import logging
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -15,6 +16,7 @@ from ...config.logs import configure_logging
 from ...config.settings import load_settings
 from ...domain.problems import Invalid, Problem, quoted
 from ...worker.worker import Worker
+from ..platforms import require_unix
 from ..worker_processes import run_processes, stop_with_parent
 
 
@@ -70,6 +72,7 @@ def worker(
 
 
 def _command_worker(path: str) -> Worker:
+    require_unix("`tickwheel worker --commands`")
     # Imported here, so that a Worker's process does not load YAML.
     from ..schedules.commands import command_worker
     from ..schedules.reading import read_commands
@@ -79,7 +82,9 @@ def _command_worker(path: str) -> Worker:
 
 
 def _load(target: str) -> Worker:
-    location, _, name = (part.strip() for part in target.partition(":"))
+    # The colon of a drive, as in `C:\app\tasks.py:worker`, belongs to the location.
+    parts = re.split(r":(?![\\/])", target, maxsplit=1)
+    location, name = parts[0].strip(), "".join(parts[1:]).strip()
     module = _import(location)
     workers = {key: value for key, value in vars(module).items() if isinstance(value, Worker)}
     if not name and len(set(workers.values())) == 1:

@@ -1,7 +1,6 @@
 """A private Postgres server, which keeps its data in `<directory>/data`."""
 
 import os
-import pwd
 import shutil
 import subprocess
 import tempfile
@@ -176,6 +175,9 @@ def _unprivileged(directory: Path, programs: Path) -> Iterator[tuple[str, dict[s
 
 
 def _give_away(directory: Path) -> None:
+    # Imported here because Windows has none, and `tickwheel --help` loads this module.
+    import pwd
+
     try:
         account = pwd.getpwnam("postgres")
     except KeyError:
