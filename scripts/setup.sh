@@ -75,17 +75,32 @@ ensure_uv() {
     hash -r
 }
 
-ensure_environment() {
-    local python="$checkout/.venv/bin/python"
-    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-        say "Missing: the Python environment. Making it in $checkout/.venv."
-        rm -rf "$checkout/.venv"
-        uv venv -q --python "${UV_PYTHON:->=3.11}" "$checkout/.venv"
+use_environment() {
+    if ! "$1/bin/python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        say "Missing: the Python environment. Making it in $1."
+        rm -rf "$1"
+        uv venv -q --python "${UV_PYTHON:->=3.11}" "$1"
     fi
-    # A strict editable install links file by file, so it is repeated to pick up new files.
-    (cd "$checkout" && uv pip install -q --python "$python" --constraints constraints.txt \
+    export VIRTUAL_ENV="$1" PATH="$1/bin:$PATH"
+}
+
+# A strict editable install links file by file, so it is repeated to pick up new files.
+install_tickwheel() {
+    (cd "$checkout" && uv pip install -q --python "$VIRTUAL_ENV/bin/python" \
         --compile-bytecode --reinstall-package tickwheel -e . -C editable_mode=strict "$@")
-    export VIRTUAL_ENV="$checkout/.venv" PATH="$checkout/.venv/bin:$PATH"
+}
+
+ensure_environment() {
+    use_environment "$checkout/.venv"
+    install_tickwheel --constraints constraints.txt "$@"
+}
+
+# The floors are resolved alone, so that a test tool which wants more fails and cannot lift one.
+ensure_environment_at_floors() {
+    use_environment "$checkout/.tickwheel/floors"
+    uv pip compile -q "$checkout/pyproject.toml" --all-extras --resolution lowest-direct \
+        --python "$VIRTUAL_ENV/bin/python" >"$VIRTUAL_ENV/floors.txt"
+    install_tickwheel --constraints .tickwheel/floors/floors.txt "$@"
 }
 
 # Asks Tickwheel itself, which knows where to look and which versions will do.
@@ -101,4 +116,45 @@ ensure_programs() {
         have "$program" || missing+=("$program")
     done
     [ ${#missing[@]} = 0 ] || install_packages "${missing[@]}"
+}
+
+# Unpacks the nats-server of Debian's `testing` suite as $current_nats, and renews it each week.
+# apt gets lists and sources of its own, so this needs no root and installs nothing.
+current_nats="$checkout/.tickwheel/current-nats/nats-server"
+debian_keys=/usr/share/keyrings/debian-archive-keyring.gpg
+
+# The mirror that this machine takes Debian from. Other systems have none.
+debian_mirror() {
+    have apt-get || return 0
+    # shellcheck disable=SC2016
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p
+}
+
+ensure_current_nats() {
+    [ -z "$(find "$current_nats" -mtime -7 2>/dev/null)" ] || return 0
+    say "Missing or a week old: a current nats-server. Unpacking Debian's as $current_nats."
+    mkdir -p "$(dirname "$current_nats")"
+    (
+        apt=$(mktemp -d) && cd "$apt" || exit
+        trap 'rm -rf "$apt"' EXIT
+        mkdir -p lists/partial cache none
+        echo "deb [signed-by=$debian_keys] $(debian_mirror) testing main" >sources.list
+        # The machine's settings are kept for their proxy, but not the hooks that act on its lists.
+        apt-config dump | grep '^Acquire::' | grep -v '^Acquire::IndexTargets' >apt.conf
+        cat >>apt.conf <<END
+Dir::Etc::Main "/dev/null";
+Dir::Etc::Parts "$apt/none";
+Dir::Etc::SourceList "$apt/sources.list";
+Dir::Etc::SourceParts "$apt/none";
+Dir::State::Lists "$apt/lists";
+Dir::Cache "$apt/cache";
+Acquire::Languages "none";
+END
+        # Root's apt downloads as a user of its own.
+        [ "$(id -u)" != 0 ] || chown _apt .
+        export APT_CONFIG="$apt/apt.conf"
+        apt-get update -qq --error-on=any && apt-get download -qq nats-server/testing &&
+            dpkg-deb -x nats-server_*.deb package &&
+            install package/usr/*bin/nats-server "$current_nats"
+    ) >&2
 }

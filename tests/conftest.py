@@ -1,11 +1,23 @@
 """One real Postgres and one real NATS server per pytest process; tests keep apart by namespace."""
 
 import shutil
+import signal
 
 import pytest
 
 from tests.support.installation import Installation
 from tickwheel.cli.embedded import NatsServer, PostgresServer
+
+
+def pytest_configure():
+    """Lets the tests signal their children, however the run was started.
+
+    `&` and nohup ignore some signals, and every child would inherit that. A handler that does
+    nothing shields this process just as well, and children start with the default.
+    """
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
