@@ -1,6 +1,7 @@
 """What a commit changed that bucket owners want to hear of at once.
 
-News only makes things prompt. Owners read the same facts from Postgres every second.
+News only makes things prompt. Owners also read the same facts from Postgres, in a sweep of 2,000
+lanes of each state a second.
 """
 
 from datetime import datetime
