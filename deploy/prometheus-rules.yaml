@@ -15,7 +15,7 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "Only {{ $value }} of 256 buckets have an owner: the other jobs do not fire."
+          summary: "Only {{ $value }} of the 256 buckets (shares of all jobs) have a scheduler: the other jobs do not fire."
 
       - alert: TickwheelPostgresUnreachable
         expr: tickwheel_postgres_up == 0

@@ -74,7 +74,7 @@ class Metrics(Collector):
     def _backlog(self) -> Iterator[Metric]:
         labels = ["kind", "worker"]
         size = GaugeMetricFamily(
-            "tickwheel_backlog", "Due fires in this node's buckets", labels=labels
+            "tickwheel_backlog", "Due fires in this node's share of the jobs", labels=labels
         )
         age = GaugeMetricFamily(
             "tickwheel_backlog_age_seconds", "Of the oldest of them", labels=labels
@@ -98,7 +98,7 @@ class Metrics(Collector):
         membership = self._membership
         executors = {e.id for offering in membership.roster.executors.values() for e in offering}
         for name, meaning, value in (
-            ("buckets", "Buckets that this node owns", len(membership.buckets)),
+            ("buckets", "This node's share of the jobs, in 256ths", len(membership.buckets)),
             ("nodes", "Live nodes in the cluster", len(membership.roster.nodes)),
             ("executors", "Live executors in the cluster", len(executors)),
             ("leases", "Claimed and running fires in the cluster", self._statistician.leased()),

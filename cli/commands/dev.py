@@ -73,7 +73,7 @@ def dev(data_dir: Path | None, port: int | None) -> None:
             database_url, nats_url = held.enter_context(_servers(directory))
         except OSError as error:
             raise click.ClickException(
-                f"cannot keep data in {directory}: {error}. Mend that, or give another --data-dir."
+                f"cannot keep data in {directory}: {error}. Fix that, or give another --data-dir."
             ) from error
         _serve(
             dataclasses.replace(settings, port=port, database_url=database_url, nats_url=nats_url),
