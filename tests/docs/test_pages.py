@@ -54,3 +54,11 @@ def test_the_readme_runs_as_written(reader):
     assert reader.dev.call("/v1/jobs/report")["schedule"]["timezone"] == "Europe/Berlin"
     (digest,) = reader.dev.call("/v1/jobs?type=send_digest")["items"]
     assert digest["nextRunAt"].endswith("T23:00:00Z")
+
+
+@pytest.mark.parametrize("word", ["lane", "ledger", "bucket", "mend", "spelling"])
+def test_users_pages_have_a_private_word_only_if_concepts_explains_it(word):
+    explained = f"**{word}**" in (CHECKOUT / "docs/concepts.md").read_text().lower()
+    pages = [page for page in (README, *PAGES) if page.name != "architecture.md"]
+    pattern = re.compile(rf"\b{word}(s|ed|ing)?\b", re.IGNORECASE)
+    assert explained or [page.name for page in pages if pattern.search(page.read_text())] == []
