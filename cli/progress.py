@@ -12,12 +12,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 def progress(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Gives a function that counts work done. Only a terminal sees the bar, and only meanwhile."""
     console = Console(stderr=True)
-    with Progress(
-        title,
-        BarColumn(),
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ) as bar:
+    if not console.is_terminal:
+        # Not `disable=True`, with which older versions of rich print an empty line.
+        yield lambda _: None
+        return
+    with Progress(title, BarColumn(), MofNCompleteColumn(), console=console, transient=True) as bar:
         yield partial(bar.advance, bar.add_task(title, total=total))
