@@ -10,7 +10,7 @@ from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any
 
-from msgspec import Raw
+from msgspec import DecodeError, Raw
 
 from ..domain.jobs.payloads import payload_decoder
 from ..domain.problems import Invalid
@@ -63,7 +63,7 @@ class TaskFunction:
             return self._default
         try:
             return self._decode(payload)
-        except (ValueError, TypeError, RecursionError) as error:
+        except (DecodeError, ValueError, TypeError, RecursionError) as error:
             message = f"the payload does not fit `{self._name}`: {error}"
             raise Fail(message, code="invalid_payload") from None
 

@@ -40,7 +40,7 @@ def position_of(cursor: str | None, kind: type[T]) -> T | None:
         return None
     try:
         return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=kind)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         raise Invalid(
             "`cursor` is not a `nextCursor` of this list", code="bad_cursor", field="cursor"
         ) from None
