@@ -23,7 +23,8 @@ from ..domain.firing.news import News
 from ..domain.problems import Unavailable
 from ..domain.wire import MAX_MESSAGE_BYTES
 from ..store import cluster
-from ..store.database import Database, Session
+from ..store.database import Database
+from ..store.session import Session
 from .supervisor import pause
 
 log = logging.getLogger(__name__)

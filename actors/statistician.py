@@ -13,9 +13,10 @@ from ..domain.firing.lanes import lane_of
 from ..domain.firing.tally import Tally
 from ..domain.models import WEBHOOK
 from ..store import stats
-from ..store.database import Database, Session
+from ..store.database import Database
 from ..store.fires import lanes
 from ..store.fires.lanes import Backlog
+from ..store.session import Session
 from .membership import Membership
 from .scheduler.owner import Owner
 from .supervisor import pause

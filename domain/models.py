@@ -111,7 +111,8 @@ class Job(Model):
         Meta(description="Likely mistakes in a write, and what is wrong with the stored job"),
     ]
     unreadable: Annotated[
-        list[str], Meta(description="Fields whose stored value cannot be read, shown as empty")
+        list[str],
+        Meta(description="Fields whose stored value cannot be read, and may show as empty"),
     ] = []
 
 

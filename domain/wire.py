@@ -46,8 +46,12 @@ class Fires(Struct):
     fires: list[Fire]
 
 
-# A claimed fire: job id, scheduled time and fence.
-Claim = tuple[str, datetime, int]
+class Claim(Struct, array_like=True, gc=False):
+    """Names a fire, and the fence under which it was claimed."""
+
+    job_id: str
+    scheduled_for: datetime
+    fence: int
 
 
 class Outcome(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
@@ -64,7 +68,8 @@ class Outcome(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False
     result_truncated: bool = False
 
 
-Report = tuple[str, datetime, int, Outcome]
+class Report(Claim, gc=False):
+    outcome: Outcome
 
 
 class Start(Struct):
@@ -111,6 +116,10 @@ class Hello(Struct):
 
 class Welcome(Struct):
     ledgers: list[str]  # the nodes that can be asked directly
+
+
+def claim_of(fire: Fire | Report) -> Claim:
+    return Claim(fire.job_id, fire.scheduled_for, fire.fence)
 
 
 def bounded(outcome: Outcome) -> Outcome:

@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Self
 
@@ -11,10 +10,11 @@ import asyncpg
 from asyncpg import Record
 
 from ..config.settings import Settings
-from ..domain.firing.news import News
-from ..domain.firing.tally import Tally
 from ..domain.problems import Invalid, Unavailable
+from .session import Session
+from .statements import statements_of
 
+SQL = statements_of(__file__)
 log = logging.getLogger(__name__)
 
 TIMEOUT = 10.0
@@ -46,18 +46,6 @@ _PASSING = ("08", "25P03", "40", "53", "57", "58", "28", "25006", "55P03", "3D00
 
 class Busy(Unavailable):
     """A lock could not be had in time."""
-
-
-class Session:
-    """A connection, and what its statements have to announce once they are committed."""
-
-    def __init__(self, connection: "asyncpg.pool.PoolConnectionProxy[Record]") -> None:
-        self.execute = connection.execute
-        self.fetch = connection.fetch
-        self.fetchrow = connection.fetchrow
-        self.fetchval = connection.fetchval
-        self.news = News()
-        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by lane
 
 
 class Database:
@@ -184,48 +172,16 @@ class Database:
         probe = await asyncpg.connect(self._url, timeout=CONNECT_TIMEOUT, statement_cache_size=0)
         try:
             async with probe.transaction():
-                row = await probe.fetchrow(
-                    "SELECT pg_backend_pid(), current_setting('server_encoding'),"
-                    " 'off' IN (current_setting('fsync'), current_setting('synchronous_commit'))"
-                )
-            assert row is not None
-            pid, encoding, unsafe = row
+                (server,) = await probe.fetch(SQL["describe_server"].text)
             if probe.get_server_version().major < 15:
                 raise Invalid("Tickwheel needs Postgres 15 or later")
-            if encoding != "UTF8":
+            if (encoding := server["encoding"]) != "UTF8":
                 raise Invalid(f"the database's encoding is {encoding}: create it with UTF8")
-            if unsafe:
+            if server["unsafe"]:
                 log.warning("fsync or synchronous_commit is off: a Postgres crash can lose jobs")
-            return bool(pid != probe.get_server_pid())
+            return bool(server["pid"] != probe.get_server_pid())
         finally:
             probe.terminate()
-
-
-def columns(rows: Iterable[Sequence[Any]], width: int) -> list[Sequence[Any]]:
-    """Rows turned into one array per column, for one `unnest`.
-
-    Each element is dear to send. A column of NULLs goes empty, since `unnest` pads with them.
-    """
-    return [
-        () if column[0] is None and column.count(None) == len(column) else column
-        for column in zip(*rows, strict=True)
-    ] or [()] * width
-
-
-def once(column: Sequence[Any]) -> Sequence[Any]:
-    """A column without NULLs, cut to one element if all are alike. SQL must fill in the rest."""
-    return column[:1] if column.count(column[0]) == len(column) else column
-
-
-class Parameters:
-    """Collects the values of a statement whose conditions depend on the request."""
-
-    def __init__(self) -> None:
-        self.values: list[object] = []
-
-    def __call__(self, value: object, cast: str) -> str:
-        self.values.append(value)
-        return f"${len(self.values)}::{cast}"
 
 
 def _is_closed(connection: "asyncpg.pool.PoolConnectionProxy[Record]") -> bool:

@@ -4,15 +4,18 @@ from importlib.resources import files
 
 import asyncpg
 
-from ..domain.problems import Conflict, Forbidden
-from .database import Database
+from ..domain.problems import Conflict, Forbidden, Unavailable
+from .database import Busy, Database
+from .statements import statements_of
 from .upkeep.partitions import create_partitions
+
+SQL = statements_of(__file__)
 
 _TIMEOUT = 3600.0
 
 
 def migrations() -> dict[int, str]:
-    folder = files("tickwheel.store") / "migrations"
+    folder = files(__package__) / "migrations"
     found = {int(file.name.split("_")[0]): file.read_text("utf-8") for file in folder.iterdir()}
     return dict(sorted(found.items()))
 
@@ -21,6 +24,11 @@ async def migrate(db: Database) -> list[int]:
     """Applies what is missing, all or nothing, and gives the numbers. Nodes take turns."""
     try:
         return await _migrate(db)
+    except Busy:
+        raise Unavailable(
+            "the schema cannot be migrated while a long transaction, such as a backup, is using"
+            " its tables: try again when that has ended"
+        ) from None
     except asyncpg.InsufficientPrivilegeError as error:
         raise Forbidden(
             f"{error}: the user in TICKWHEEL_DATABASE_URL must own the schema `{db.namespace}`,"
@@ -39,25 +47,23 @@ async def _migrate(db: Database) -> list[int]:
             "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;"
             " SET LOCAL idle_in_transaction_session_timeout = '10s'"
         )
-        await session.execute("SELECT pg_advisory_xact_lock(hashtext($1))", db.namespace)
+        await session.run(SQL["take_turn"], namespace=db.namespace)
         # Asking first spares a role that owns the schema the right to create one.
-        if not await session.fetchval(
-            "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", db.namespace
-        ):
+        if not await session.value(SQL["has_schema"], namespace=db.namespace):
             await session.execute(f'CREATE SCHEMA "{db.namespace}"')
-        await session.execute(
-            "CREATE TABLE IF NOT EXISTS migrations"
-            " (number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
-        )
-        current = await session.fetchval("SELECT coalesce(max(number), 0) FROM migrations")
+        await session.run(SQL["create_log"])
+        current = await session.value(SQL["current_version"])
         if current > max(known):
             raise Conflict(
                 f"the schema `{db.namespace}` is at version {current}, and this Tickwheel knows"
                 f" only up to {max(known)}: upgrade Tickwheel"
             )
         missing = [number for number in known if number > current]
+        # Running nodes queue behind a migration's wait for a table, so that wait is kept short.
+        await session.execute("SET LOCAL lock_timeout = 500")
         for number in missing:
             await session.execute(known[number])
-            await session.execute("INSERT INTO migrations VALUES ($1)", number)
+            await session.run(SQL["log_migration"], number=number)
+        await session.execute("SET LOCAL lock_timeout = 0")
         await create_partitions(session)
     return missing

@@ -2,14 +2,27 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import NamedTuple
 
-from asyncpg import Record
 from msgspec import json
 
 from ..domain.firing.tally import Tally
-from .database import Session
+from .session import Session
+from .statements import statements_of
+
+SQL = statements_of(__file__)
 
 SLOT_SECONDS = 10
+
+
+class Slot(NamedTuple):
+    at: datetime
+    started: int
+    succeeded: int
+    failed: int
+    skipped: int
+    backlog: int
+    lateness: list[int]  # a histogram
 
 
 async def save_slots(
@@ -30,20 +43,8 @@ async def save_slots(
         }
         for (tenant, at), (tally, backlog) in slots.items()
     ]
-    await session.execute(
-        """INSERT INTO stats SELECT * FROM json_populate_recordset(NULL::stats, $1)
-        ON CONFLICT (tenant, at, node_id) DO UPDATE
-        SET (started, succeeded, failed, skipped, backlog, lateness) = (excluded.started,
-            excluded.succeeded, excluded.failed, excluded.skipped, excluded.backlog,
-            excluded.lateness)""",
-        json.encode(rows).decode(),
-    )
+    await session.run(SQL["save_slots"], slots=json.encode(rows).decode())
 
 
-async def slots_since(session: Session, tenant: str, since: datetime) -> list[Record]:
-    return await session.fetch(
-        """SELECT at, started, succeeded, failed, skipped, backlog, lateness FROM stats
-        WHERE tenant = $1 AND at >= $2""",
-        tenant,
-        since,
-    )
+async def slots_since(session: Session, tenant: str, since: datetime) -> list[Slot]:
+    return await session.rows(SQL["slots_since"], Slot, tenant=tenant, since=since)

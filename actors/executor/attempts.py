@@ -13,7 +13,7 @@ from datetime import timedelta
 
 from ...domain.firing.attempt import Attempt
 from ...domain.timing.durations import format_duration
-from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded
+from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded, claim_of
 from .ledger_client import LedgerClient
 from .reporter import BATCH, Reporter
 
@@ -72,12 +72,12 @@ class Runner:
             await asyncio.sleep(self._lease / 14)
             now = time.monotonic()
             aging = [
-                (run.fire.job_id, run.fire.scheduled_for, fence)
-                for fence, run in self.runs.items()
+                claim_of(run.fire)
+                for run in self.runs.values()
                 if now - run.renewed > self._lease / 6
             ]
             before, unreported = unreported, self._reporter.unanswered()
-            aging += [unreported[fence][:3] for fence in unreported.keys() & before.keys()]
+            aging += [claim_of(unreported[fence]) for fence in unreported.keys() & before.keys()]
             for start in range(0, len(aging), BATCH):
                 await self._renew(aging[start : start + BATCH])
 
@@ -106,7 +106,7 @@ class Runner:
                 run.timer.cancel()
             fire = run.fire
             outcome = run.stopped or bounded(outcome)
-            self._reporter.finish((fire.job_id, fire.scheduled_for, fence, outcome))
+            self._reporter.finish(Report(fire.job_id, fire.scheduled_for, fence, outcome))
             self._on_free_slot()
 
     def _time_out(self, run: _Run) -> None:
@@ -119,8 +119,8 @@ class Runner:
         asked = time.monotonic()
         verdicts = await self._ledger.insist("renew", Renew(claims))
         again = set(verdicts.again)
-        for _, _, fence in claims:
-            if fence not in again and (run := self.runs.get(fence)):
+        for claim in claims:
+            if claim.fence not in again and (run := self.runs.get(claim.fence)):
                 run.renewed = asked
         for fences, outcome in ((verdicts.stop, _ABORTED), (verdicts.refused, _CUT_OFF)):
             for fence in fences:

@@ -17,7 +17,7 @@ from ...bus.connection import Bus
 from ...domain.firing.attempt import Attempt
 from ...domain.firing.retries import SUSPECT_LOSSES
 from ...domain.problems import Unavailable
-from ...domain.wire import Claim, Fire, Hello, Start
+from ...domain.wire import Fire, Hello, Start, claim_of
 from ..supervisor import pause
 from .attempts import Handler, Runner
 from .intake import Delivery, Intake
@@ -165,7 +165,7 @@ class Executor:
             else:
                 delivery = self._waiting.popleft()
                 for fire in delivery.fires:
-                    self._reporter.release(_claim(fire))
+                    self._reporter.release(claim_of(fire))
                 self._unstarted -= len(delivery.fires)
                 await self._intake.ack(delivery)
 
@@ -181,7 +181,7 @@ class Executor:
         attempts: list[Attempt] = []
         asked = time.monotonic()
         again: set[int] = set()
-        if claims := [_claim(fire) for _, fires in parts for fire in fires]:
+        if claims := [claim_of(fire) for _, fires in parts for fire in fires]:
             worker_id = self._hello.worker_id
             request = Start(worker_id, self._token, self._lease, claims)
             # An old grant may have run out, if this process was frozen meanwhile.
@@ -197,7 +197,7 @@ class Executor:
                     elif fire.fence in again:
                         delivery.fires.append(fire)
                     elif fire.fence in stopped:
-                        self._reporter.release(_claim(fire))
+                        self._reporter.release(claim_of(fire))
 
         for delivery, _ in reversed(parts):
             if not delivery.fires:
@@ -217,14 +217,10 @@ class Executor:
         if not self._isolate or fire.losses < SUSPECT_LOSSES:
             return True
         if self._suspect != fire.fence and self._suspect in self._known:
-            self._reporter.release(_claim(fire), SUSPECT_DELAY)
+            self._reporter.release(claim_of(fire), SUSPECT_DELAY)
             return False
         self._suspect = fire.fence
         return True
-
-
-def _claim(fire: Fire) -> Claim:
-    return fire.job_id, fire.scheduled_for, fire.fence
 
 
 async def _until(done: Callable[[], bool], seconds: float) -> None:

@@ -33,7 +33,7 @@ class Reporter:
 
     def unanswered(self) -> dict[int, Report]:
         """By fence."""
-        return {report[2]: report for report in self._sent + self._reports}
+        return {report.fence: report for report in self._sent + self._reports}
 
     async def run(self) -> None:
         while True:
@@ -47,7 +47,8 @@ class Reporter:
 
     async def _send_reports(self) -> int:
         count = size = 0
-        for *_, outcome in self._reports[:BATCH]:
+        for report in self._reports[:BATCH]:
+            outcome = report.outcome
             # JSON takes up to six bytes for a character.
             size += 200 + 6 * (len(outcome.result or "") + len(outcome.error or ""))
             if size > MAX_MESSAGE_BYTES:
@@ -64,8 +65,8 @@ class Reporter:
                 "%d results were not recorded now: they had been already, or the lease ran out",
                 len(verdicts.refused),
             )
-        again = self._forget({report[2] for report in reports}, verdicts)
-        self._reports += [report for report in reports if report[2] in again] if again else []
+        again = self._forget({report.fence for report in reports}, verdicts)
+        self._reports += [report for report in reports if report.fence in again] if again else []
         return count - len(again)
 
     async def _send_releases(self) -> int:
@@ -74,8 +75,8 @@ class Reporter:
             if claims := waiting[:BATCH]:
                 del waiting[:BATCH]
                 verdicts = await self._ledger.insist("release", Release(self._token, claims, delay))
-                again = self._forget({claim[2] for claim in claims}, verdicts)
-                waiting += [claim for claim in claims if claim[2] in again]
+                again = self._forget({claim.fence for claim in claims}, verdicts)
+                waiting += [claim for claim in claims if claim.fence in again]
                 answered += len(claims) - len(again)
         return answered
 

@@ -5,19 +5,26 @@ signed, retried and shown in history like any other, and no crash loses it.
 """
 
 import asyncio
+import logging
 
-from msgspec import Raw, json
+from msgspec import DecodeError, Raw, json
 
+from ...config.outage import Outage
 from ...domain.ids import JobIds
+from ...domain.jobs.job import NewJob
 from ...domain.jobs.validation import define
+from ...domain.problems import Invalid
 from ...domain.requests import JobRequest
-from ...domain.text.alert_message import Group, Sample, alert_message
+from ...domain.text.alert_message import alert_message
 from ...store import alerts
-from ...store.alert_events import SAMPLES
-from ...store.database import Database, Session
-from ...store.jobs.stored import NewJob, insert_jobs
+from ...store.alerts import AlertKey, StoredAlert
+from ...store.database import Database
+from ...store.jobs.stored import insert_jobs
+from ...store.session import Session
 from ..membership import Membership
 from ..supervisor import pause
+
+log = logging.getLogger(__name__)
 
 INTERVAL = 1.0
 ALERT_LABEL = "tickwheel.alert"
@@ -28,6 +35,7 @@ class Alerter:
         self._db = db
         self._membership = membership
         self._ids = JobIds()
+        self._unreadable = Outage(log)
 
     async def run(self, stop: asyncio.Event) -> None:
         while not await pause(INTERVAL, stop):
@@ -35,25 +43,28 @@ class Alerter:
             if 0 in self._membership.buckets:
                 async with self._db.session() as session:
                     due = await alerts.alerts_to_visit(session)
-                for tenant, name in due:
-                    async with self._db.transaction() as session:
-                        await self._visit(session, tenant, name)
+                for key in due:
+                    await self._visit(key)
 
-    async def _visit(self, session: Session, tenant: str, name: str) -> None:
-        alert = await alerts.lock_alert(session, tenant, name)
-        if alert is None:
-            return
-        if "late" in alert["kinds"]:
-            await alerts.note_late_fires(session, tenant, name)
-        groups = []
-        for kind, count, samples in await alerts.take_events(session, tenant, name):
-            jobs = {s.job_id: s for text in samples for s in json.decode(text, type=list[Sample])}
-            groups.append(Group(kind=kind, count=count, jobs=list(jobs.values())[:SAMPLES]))
-        if groups:
-            now, (job_id,) = self._ids.take(self._membership.clock.now(), 1)
-            payload = Raw(json.encode(alert_message(tenant, name, now, groups)))
-            request = JobRequest(
-                target=alert["target"], payload=payload, labels={ALERT_LABEL: name}
+    async def _visit(self, key: AlertKey) -> None:
+        try:
+            async with self._db.transaction() as session:
+                if alert := await alerts.lock_alert(session, key):
+                    await self._tell(session, key, alert)
+        except (Invalid, DecodeError) as error:
+            self._unreadable.report(
+                f"the alert `{key.name}` of the tenant `{key.tenant}` is left as it is, and sends"
+                f" nothing: what is stored of it cannot be read: {error}"
             )
-            job = NewJob(job_id, tenant, define(request), False, now, now, "alert", is_alert=True)
+
+    async def _tell(self, session: Session, key: AlertKey, alert: StoredAlert) -> None:
+        if "late" in alert.kinds:
+            await alerts.note_late_fires(session, key)
+        if groups := await alerts.take_events(session, key):
+            now, (job_id,) = self._ids.take(self._membership.clock.now(), 1)
+            payload = Raw(json.encode(alert_message(key.tenant, key.name, now, groups)))
+            webhook = define(
+                JobRequest(target=alert.target, payload=payload, labels={ALERT_LABEL: key.name})
+            )
+            job = NewJob(job_id, key.tenant, webhook, False, now, now, "alert", is_alert=True)
             await insert_jobs(session, [job])

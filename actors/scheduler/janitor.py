@@ -16,7 +16,8 @@ from ...config.outage import Outage
 from ...config.settings import Settings
 from ...domain.problems import Unavailable
 from ...store import cluster
-from ...store.database import Busy, Database, Session
+from ...store.database import Busy, Database
+from ...store.session import Session
 from ...store.upkeep import partitions, retention, vacuum
 from ...store.upkeep.archive import Archive
 from ..supervisor import pause

@@ -93,14 +93,14 @@ class Ledger:
     async def _handle(self, operation: str, body: bytes) -> Verdicts | Welcome:
         match operation:
             case "start":
-                start = json.decode(body, type=Start)
-                denials = await self._starts.submit(start, len(start.claims))
+                asked = json.decode(body, type=Start)
+                denials = await self._starts.submit(asked, len(asked.claims))
             case "finish":
-                finish = json.decode(body, type=Finish)
-                denials = await self._finishes.submit(finish, len(finish.reports))
+                ended = json.decode(body, type=Finish)
+                denials = await self._finishes.submit(ended, len(ended.reports))
             case "renew":
-                renew = json.decode(body, type=Renew)
-                denials = await self._renewals.submit(renew, len(renew.claims))
+                held = json.decode(body, type=Renew)
+                denials = await self._renewals.submit(held, len(held.claims))
             case "release":
                 denials = await self._releases.submit(json.decode(body, type=Release))
             case "hello":
@@ -131,13 +131,13 @@ class Ledger:
 
     async def _finish(self, requests: list[Finish]) -> list[Denials]:
         reports = [
-            (job_id, scheduled_for, fence, bounded(outcome))
+            Report(report.job_id, report.scheduled_for, report.fence, bounded(report.outcome))
             for request in requests
-            for job_id, scheduled_for, fence, outcome in request.reports
+            for report in request.reports
         ]
         async with self._db.transaction() as session:
             recorded = await finish(session, reports)
-            rest = [report[:3] for report in reports if report[2] not in recorded]
+            rest = [report for report in reports if report.fence not in recorded]
             denials = await denials_of(session, rest)
         return [_those_of(request.reports, denials) for request in requests]
 
@@ -151,5 +151,5 @@ class Ledger:
         return [None] * len(hellos)
 
 
-def _those_of(claims: Sequence[Claim] | Sequence[Report], denials: Denials) -> Denials:
-    return {c[2]: denials[c[2]] for c in claims if c[2] in denials} if denials else {}
+def _those_of(claims: Sequence[Claim], denials: Denials) -> Denials:
+    return {c.fence: denials[c.fence] for c in claims if c.fence in denials} if denials else {}

@@ -17,14 +17,16 @@ from ...bus.queues import Queues
 from ...domain.claiming.agenda import CAPACITY, HORIZON, Agenda
 from ...domain.claiming.backpressure import allot, pack_size
 from ...domain.claiming.queue_load import Traffic
+from ...domain.firing.heads import DueHead
 from ...domain.firing.lanes import lane_of
 from ...domain.firing.news import News
-from ...store.database import Database, Session
+from ...store.database import Database
 from ...store.fires import lanes
-from ...store.fires.claim import claim, describe
+from ...store.fires.claim import Claimed, claim, describe
 from ...store.fires.lanes import Waiting
 from ...store.fires.settle import settle_lanes
 from ...store.limits import LimitKey, limit_states
+from ...store.session import Session
 from ..membership import Membership
 from ..supervisor import pause
 
@@ -136,7 +138,7 @@ class Owner:
                     self._swept_to[state] = ""
                     self._unswept.discard(state)
                 else:
-                    self._swept_to[state] = found[-1][0]
+                    self._swept_to[state] = found[-1].lane
             self.traffic.begin_count()
             self.traffic.end_count(await lanes.leased_by_lane(session), time.monotonic())
         self._next_sweep = time.monotonic() + (0 if self._unswept else SWEEP_INTERVAL)
@@ -172,7 +174,7 @@ class Owner:
         async with self._db.session() as session:
             wanted = await self._within_limits(session, wanted, owners)
             claimed = await claim(session, wanted, since, self._buckets) if wanted else []
-            await self._move_on(session, "pending", wanted, since, (row[:2] for row in claimed))
+            await self._move_on(session, "pending", wanted, since, claimed)
         if claimed:
             async for part in describe(self._db, claimed):
                 for task, fires in part.items():
@@ -185,7 +187,7 @@ class Owner:
         self, session: Session, wanted: dict[str, int], owners: int
     ) -> dict[str, int]:
         """The ledger enforces limits. This only spares it fires that it would send back."""
-        keys = {key for lane in wanted if (key := _limit_of(lane))[1]}
+        keys = {key for lane in wanted if (key := _limit_of(lane)).name}
         if not keys:
             return wanted
         now, states = await limit_states(session, keys)
@@ -211,15 +213,15 @@ class Owner:
         state: Waiting,
         wanted: dict[str, int],
         since: dict[str, datetime],
-        taken: Iterable[tuple[str, datetime]],
+        taken: Iterable[Claimed | DueHead],
     ) -> None:
         """A lane that gave all that was wanted may have more. Others sleep until their next."""
         agenda = self._agendas[state]
         counts: Counter[str] = Counter()
         reached = dict(since)
-        for lane, due_at in taken:
-            counts[lane] += 1
-            reached[lane] = due_at
+        for fire in taken:
+            counts[fire.lane] += 1
+            reached[fire.lane] = fire.due_at
         short = {lane: since[lane] for lane, count in wanted.items() if counts[lane] < count}
         for lane in wanted.keys() - short.keys():
             agenda.served(lane, reached[lane])
@@ -232,6 +234,6 @@ class Owner:
                     agenda.expect(lane, next_due, now, now + (1e-6 if counts[lane] else BUSY_PAUSE))
 
 
-def _limit_of(lane: str) -> LimitKey:
-    tenant, _, _, limit = lane_of(lane)
-    return tenant, limit
+def _limit_of(key: str) -> LimitKey:
+    lane = lane_of(key)
+    return LimitKey(lane.tenant, lane.limit)

@@ -11,10 +11,15 @@ import asyncio
 import logging
 
 from ...bus.queues import Queues
-from ...domain.ids import BUCKETS
 from ...store.database import Database
-from ...store.fires.claim import describe, find_trouble, hurry_claims, revisit_claims
-from ...store.fires.finish import end_lost, skip_expired
+from ...store.fires.claim import describe
+from ...store.fires.recover import (
+    end_lost,
+    find_trouble,
+    hurry_claims,
+    revisit_claims,
+    skip_expired,
+)
 from ..membership import Membership
 from ..supervisor import pause
 
@@ -22,8 +27,6 @@ log = logging.getLogger(__name__)
 
 INTERVAL = 0.5
 BATCH = 500
-
-_EVERY_BUCKET = range(BUCKETS)
 
 
 class Reaper:
@@ -47,9 +50,9 @@ class Reaper:
             if self._recoveries != (recoveries := self._queues.recoveries):
                 await hurry_claims(session, buckets)
                 self._recoveries = recoveries
-            trouble = await find_trouble(session, _EVERY_BUCKET, live_tasks)
+            trouble = await find_trouble(session, live_tasks)
         again, lost, skipped = [], 0, 0
-        if trouble["claims"]:
+        if trouble.claims:
             async with self._db.transaction() as session:
                 again = await revisit_claims(session, buckets, live_tasks, BATCH)
             async for part in describe(self._db, again):
@@ -57,12 +60,12 @@ class Reaper:
                     self._queues.doubted.add(task)
                     await self._queues.publish(task, fires, pack=1)
             self.republished += len(again)
-        if trouble["leases"]:
+        if trouble.leases:
             async with self._db.transaction() as session:
-                lost = await end_lost(session, _EVERY_BUCKET, self._membership.healthy_for, BATCH)
+                lost = await end_lost(session, self._membership.healthy_for, BATCH)
             if lost:
                 log.warning("%d attempts were lost with their executor", lost)
-        if trouble["expiries"]:
+        if trouble.expiries:
             async with self._db.transaction() as session:
                 skipped = await skip_expired(session, buckets, BATCH)
         return max(len(again), lost, skipped)

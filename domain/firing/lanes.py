@@ -19,7 +19,9 @@ def lane_key(tenant: str, job: Definition) -> str:
 
 @lru_cache(maxsize=65536)
 def lane_of(key: str) -> Lane:
-    return Lane(*key.split(" "))
+    """A part that a later release has added is ignored."""
+    tenant, task, host, limit, *_ = f"{key}   ".split(" ")
+    return Lane(tenant, task, host, limit)
 
 
 def lanes_of_tenant(tenant: str) -> tuple[str, str]:

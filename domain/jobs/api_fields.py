@@ -40,10 +40,15 @@ def job_arguments(job: Definition) -> dict[str, Any]:
     return arguments
 
 
+def field_name(attribute: str) -> str:
+    """The API's name for an attribute of a definition."""
+    return _FIELDS.get(attribute, attribute)
+
+
 def changed_fields(old: Definition, new: Definition) -> set[str]:
     """The API's names of the fields in which they differ."""
     return {
-        _FIELDS.get(name, name)
+        field_name(name)
         for name in Definition.__struct_fields__
         if getattr(old, name) != getattr(new, name)
     }

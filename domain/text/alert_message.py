@@ -40,11 +40,13 @@ class AlertMessage(Model):
 
 
 def alert_message(tenant: str, alert: str, at: datetime, groups: list[Group]) -> AlertMessage:
-    groups = sorted(groups, key=lambda group: list(_PLURAL).index(group.kind))
+    order = {kind: n for n, kind in enumerate(_PLURAL)}
+    groups = sorted(groups, key=lambda group: order.get(group.kind, len(order)))
     lines = [f"Tickwheel alert {alert} ({tenant})"]
     for group in groups:
-        many = f"{group.count:,} {_PLURAL[group.kind]}"
-        lines.append(f"{_SINGULAR[group.kind] if group.count == 1 else many}:")
+        # A node of a later release may have noted another kind of event.
+        many = f"{group.count:,} {_PLURAL.get(group.kind, group.kind)}"
+        lines.append(f"{_SINGULAR.get(group.kind, many) if group.count == 1 else many}:")
         for job in group.jobs:
             cause = (job.error or "").strip().rpartition("\n")[2]
             lines.append(f"• {job.name or job.job_id} ({job.type}){cause and ': '}{cause}")

@@ -25,7 +25,7 @@ async def confirm(visit: Visit) -> View:
     filters, until = visit.fields.only(*_FILTERS), format_time(visit.now)
     wanted = read_query(filters | {"endTime": until}, DeadLetterFilter)
     request = ReplayRequest(filter=wanted, dry_run=True)
-    found = (await visit.service.extras.replay(visit.call, request)).value
+    found = (await visit.service.manual_fires.replay(visit.call, request)).value
     values = {"found": found, "filters": filters, "until": until, "rate": request.rate}
     return View("replay", values)
 
@@ -40,6 +40,6 @@ async def replay_chosen(visit: Visit) -> Redirect:
 
 
 async def _replay(visit: Visit, request: ReplayRequest) -> Redirect:
-    replayed = (await visit.service.extras.replay(visit.call, request)).value
+    replayed = (await visit.service.manual_fires.replay(visit.call, request)).value
     filters = visit.fields.only(*_FILTERS)
     return Redirect(address("dead-letters", filters, done="replay", count=replayed.count))

@@ -32,12 +32,12 @@ async def show(visit: Visit) -> View:
     query = read_query(filters | visit.fields.only("cursor") | {"limit": "20"}, RunQuery)
     runs = await reads.runs(call, query, job.job_id)
     letters = await reads.dead_letters(call, DeadLetterQuery(job_id=job.job_id, limit=1))
-    tasks = (await service.insight.tasks(call, COUNT_TO)).items
+    tasks = (await service.statistics.tasks(call, COUNT_TO)).items
     task, limit = next((task for task in tasks if task.name == job.type), None), None
     if job.limit_name:
         with suppress(NotFound):
             limit = await service.limits.get(call, job.limit_name)
-    findings = diagnosis.of_job(job, task, limit, service.insight.nodes(), visit.now, COUNT_TO)
+    findings = diagnosis.of_job(job, task, limit, service.statistics.nodes(), visit.now, COUNT_TO)
     if letters.items:
         findings = diagnosis.with_dead_letter(findings, letters.items[0], visit.now)
     values = {
@@ -56,7 +56,7 @@ async def act(visit: Visit) -> Redirect:
     service, call, ref = visit.service, visit.call, visit.ref
     match action := visit.fields["action"]:
         case "trigger":
-            job_id = (await service.extras.trigger(call, ref)).value.job_id
+            job_id = (await service.manual_fires.trigger(call, ref)).value.job_id
         case "pause":
             job_id = (await service.edits.pause(call, ref)).job_id
         case "resume":

@@ -19,8 +19,8 @@ _RECENT = 5
 async def overview(visit: Visit) -> View:
     service, call = visit.service, visit.call
     window = visit.fields["window"] if visit.fields["window"] in WINDOWS else "10m"
-    stats = await service.insight.stats(call, StatsQuery(window=window), COUNT_TO)
-    known = (await service.insight.tasks(call, COUNT_TO)).items
+    stats = await service.statistics.stats(call, StatsQuery(window=window), COUNT_TO)
+    known = (await service.statistics.tasks(call, COUNT_TO)).items
     failures = [
         *(await service.reads.runs(call, RunQuery(status="FAILED", limit=_RECENT))).items,
         *(await service.reads.runs(call, RunQuery(status="TIMED_OUT", limit=_RECENT))).items,
@@ -42,8 +42,8 @@ async def overview(visit: Visit) -> View:
 async def tasks(visit: Visit) -> View:
     service = visit.service
     known, nodes = (
-        (await service.insight.tasks(visit.call, COUNT_TO)).items,
-        service.insight.nodes(),
+        (await service.statistics.tasks(visit.call, COUNT_TO)).items,
+        service.statistics.nodes(),
     )
     workers: dict[str, tuple[WorkerInfo, list[str]]] = {}
     for task in known:

@@ -14,8 +14,9 @@ from ...domain.webhook.addresses import refusal
 from ...store import limits
 from ...store.access import tenants
 from ...store.batcher import Batcher
-from ...store.database import Database, Session
+from ...store.database import Database
 from ...store.jobs.stored import count_unfinished
+from ...store.session import Session
 
 
 class Allowances:

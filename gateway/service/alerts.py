@@ -1,7 +1,5 @@
 """A tenant's alerts."""
 
-from asyncpg import Record
-
 from ...domain.alerts import define_alert
 from ...domain.callers import Call
 from ...domain.jobs.validation import check_name
@@ -9,8 +7,9 @@ from ...domain.models import WEBHOOK, Alert, Page
 from ...domain.requests import AlertRequest
 from ...domain.timing.durations import format_duration
 from ...store import alerts
+from ...store.alerts import AlertKey, StoredAlert
 from ...store.database import Database
-from ...store.jobs.stored import label_texts, labels_of
+from ...store.jobs.definitions import label_texts, labels_of
 from .access import Access, check_task_allowed, writer
 from .lookup import existing_name, no_such
 
@@ -23,14 +22,15 @@ class Alerts:
     async def put(self, call: Call, name: str, request: AlertRequest) -> Alert:
         caller, name = writer(call), check_name(name, "name")
         check_task_allowed(caller, WEBHOOK)
-        target, host, kinds, wanted, late_after, cooldown = define_alert(request)
-        self._access.check_host(host)
-        labels = label_texts(wanted)
-        async with self._db.transaction() as session:
-            await alerts.put_alert(
-                session, caller.tenant, name, target, kinds, labels, late_after, cooldown
-            )
-            return _view((await alerts.list_alerts(session, caller.tenant, name))[0])
+        wanted = define_alert(request)
+        self._access.check_host(wanted.host)
+        labels = label_texts(wanted.labels)
+        alert = StoredAlert(
+            name, wanted.target, wanted.on, labels, wanted.late_after, wanted.cooldown
+        )
+        async with self._db.session() as session:
+            await alerts.put_alert(session, caller.tenant, alert)
+        return _view(alert)
 
     async def get(self, call: Call, name: str) -> Alert:
         async with self._db.session() as session:
@@ -47,18 +47,18 @@ class Alerts:
         return Page(items=[_view(row) for row in rows], next_cursor=None)
 
     async def delete(self, call: Call, name: str) -> None:
-        tenant = writer(call).tenant
+        key = AlertKey(writer(call).tenant, existing_name("alert", name))
         async with self._db.session() as session:
-            if not await alerts.delete_alert(session, tenant, existing_name("alert", name)):
+            if not await alerts.delete_alert(session, key):
                 raise no_such("alert", name)
 
 
-def _view(row: Record) -> Alert:
+def _view(row: StoredAlert) -> Alert:
     return Alert(
-        name=row["name"],
-        target=row["target"],
-        on=row["kinds"],
-        labels=labels_of(row["labels"]),
-        late_after=format_duration(row["late_after"]),
-        cooldown=format_duration(row["cooldown"]),
+        name=row.name,
+        target=row.target,
+        on=row.kinds,
+        labels=labels_of(row.labels),
+        late_after=format_duration(row.late_after),
+        cooldown=format_duration(row.cooldown),
     )

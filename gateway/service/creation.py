@@ -9,18 +9,20 @@ from msgspec import json
 
 from ...actors.membership import Membership
 from ...domain.callers import Answer, Call, Caller
+from ...domain.firing.changes import first_time
 from ...domain.ids import JobIds
 from ...domain.jobs.definition import Definition
+from ...domain.jobs.job import NewJob
 from ...domain.jobs.validation import define
 from ...domain.models import Batch, Job
-from ...domain.problems import Invalid, Mistakes, Problem, Unavailable
+from ...domain.problems import Mistakes, Problem, Unavailable
 from ...domain.reading.fields import fields_of
 from ...domain.requests import JobRequest
-from ...domain.timing.calendars import calendar_of, one_off_time
 from ...store.batcher import Batcher
-from ...store.database import Database, Session
+from ...store.database import Database
 from ...store.jobs.idempotency import Keyed, find_keys, take_keys
-from ...store.jobs.stored import NewJob, insert_jobs
+from ...store.jobs.stored import insert_jobs
+from ...store.session import Session
 from .access import Access, check_limits_exist, check_quotas, writer
 from .idempotency import first_answer, keyed
 from .views import add_warnings, new_job_view
@@ -87,8 +89,8 @@ class Creation:
             # What was right at first may be wrong by now, such as an `endAt` that has passed.
             if key and not isinstance(problem, Unavailable):
                 async with self._db.session() as session:
-                    if earlier := (await find_keys(session, [key[:2]])).get(key[:2]):
-                        return first_answer(key, earlier, kind)
+                    if stored := await find_keys(session, [key]):
+                        return first_answer(key, stored[0], kind)
             raise
         views = [new_job_view(job, roster) for job in jobs]
         add_warnings(views, caller, roster)
@@ -116,18 +118,6 @@ async def store_orders(session: Session, orders: Sequence[Order]) -> None:
     await check_quotas(session, [(order.caller, len(order.jobs)) for order in orders])
     if new := [job for order in orders for job in order.jobs]:
         await insert_jobs(session, new)
-
-
-def first_time(job: Definition, now: datetime, job_id: str) -> datetime:
-    if not job.schedule.recurring:
-        return one_off_time(job.schedule, now)
-    if (first := calendar_of(job.schedule, now, job_id).first()) is None:
-        raise Invalid(
-            "`schedule` has no occurrence from now on: move `endAt`",
-            code="never_fires",
-            field="schedule",
-        )
-    return first
 
 
 @contextmanager

@@ -4,39 +4,42 @@ Each holds the job's lock until it commits, and voids the job's claims. So once 
 no attempt is granted for what the job was before.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from msgspec import UNSET
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
+from ...domain.firing.changes import Change, asks_for_more, change_of
 from ...domain.jobs.api_fields import changed_fields
 from ...domain.jobs.definition import Definition
+from ...domain.jobs.job import NewJob, StoredJob
 from ...domain.jobs.validation import check_name, define, parse_labels
 from ...domain.models import Batch, Cancelled, Job
 from ...domain.problems import Conflict, Invalid, Mistakes, Problem
 from ...domain.requests import JobRequest
-from ...store.database import Database, Session
-from ...store.fires.edit import Change, cancel_jobs, change_jobs
+from ...store.database import Database
+from ...store.fires.edit import cancel_jobs, change_jobs
+from ...store.jobs.definitions import label_texts
+from ...store.jobs.events import NewEvent, add_events
 from ...store.jobs.lists import labelled_ids, matching_ids, rarest_label, read_jobs
 from ...store.jobs.stored import (
     NameTaken,
-    NewJob,
-    StoredJob,
-    add_events,
-    label_texts,
     lock_jobs,
     lock_names,
     resolve,
 )
+from ...store.session import Session
 from .access import Access, check_limits_exist, writer
-from .creation import Creation, Order, finding_the_job, first_time, store_orders
+from .creation import Creation, Order, finding_the_job, store_orders
 from .lookup import check_version, locked_job
 from .views import add_warnings, job_views
 
 CANCEL_BATCH = 500
+
+_WHOLE = Definition.__struct_fields__
 
 
 class Edits:
@@ -71,7 +74,7 @@ class Edits:
                 raise Conflict(f"the job is {job.status}: create a new one", code="job_finished")
             now = self._membership.clock.now()
             definition = define(request, job.definition, patch=True)
-            if change := self._change(call, job, definition, request, now):
+            if change := self._change(call, job, definition, request, _given(request), now):
                 await _apply(session, call, [change], now)
             return (await self._views(session, call, [job.id]))[0]
 
@@ -114,7 +117,9 @@ class Edits:
     ) -> int:
         done = await cancel_jobs(session, found, self._membership.clock.now(), abort=abort)
         detail = "running attempts are aborted" if abort else None
-        await add_events(session, call.caller.key_id, [(j.id, "cancelled", detail) for j in done])
+        await add_events(
+            session, call.caller.key_id, [NewEvent(j.id, "cancelled", detail) for j in done]
+        )
         return len(done)
 
     async def _put(
@@ -156,7 +161,7 @@ class Edits:
                     job = current.get(name)
                     check_version(call, job)
                     definition = define(request, job.definition if job else None)
-                    if job is None or (job.finished and _asks_for_more(job, definition)):
+                    if job is None or (job.finished and asks_for_more(job, definition)):
                         new = self._creation.new_job(
                             call, definition, paused=request.paused is True
                         )
@@ -164,7 +169,7 @@ class Edits:
                         ids.append(new.id)
                         continue
                     if not job.finished and (
-                        change := self._change(call, job, definition, request, now)
+                        change := self._change(call, job, definition, request, _WHOLE, now)
                     ):
                         changes.append(change)
                     ids.append(job.id)
@@ -176,21 +181,18 @@ class Edits:
             return await self._views(session, call, ids), created
 
     def _change(
-        self, call: Call, job: StoredJob, definition: Definition, request: JobRequest, now: datetime
+        self,
+        call: Call,
+        job: StoredJob,
+        definition: Definition,
+        request: JobRequest,
+        given: Collection[str],
+        now: datetime,
     ) -> Change | None:
-        status = (
-            job.status if request.paused is UNSET else "PAUSED" if request.paused else "SCHEDULED"
-        )
-        debounced = request.schedule is not UNSET and definition.schedule.delay is not None
-        restarts = debounced or definition.schedule != job.definition.schedule
-        if not restarts and status == job.status and definition == job.definition:
-            return None
         if (definition.task, definition.host) != (job.definition.task, job.definition.host):
             self._access.check_job(call.caller, definition)
-        new = replace(job, definition=definition, status=status, version=job.version + 1)
-        if not restarts:
-            return Change(job, new)
-        return Change(job, replace(new, anchor=now), first_time(definition, now, job.id))
+        paused = None if request.paused is UNSET else request.paused
+        return change_of(job, definition, given, paused, now)
 
     async def _views(self, session: Session, call: Call, job_ids: list[str]) -> list[Job]:
         rows = await read_jobs(session, call.caller.tenant, job_ids)
@@ -199,10 +201,10 @@ class Edits:
         return views
 
 
-def _asks_for_more(finished: StoredJob, definition: Definition) -> bool:
-    """A job that ran its course does not run again for being put. A cancelled one comes back."""
-    restarts = definition.schedule.delay is not None or finished.status == "CANCELLED"
-    return restarts or definition != finished.definition
+def _given(request: JobRequest) -> set[str]:
+    """A payload that is not given is empty, and any other field is UNSET."""
+    fields = {name for name, value in asdict(request).items() if value is not UNSET}
+    return fields if len(request.payload) else fields - {"payload"}
 
 
 async def _apply(session: Session, call: Call, changes: Sequence[Change], now: datetime) -> None:
@@ -215,11 +217,11 @@ async def _apply(session: Session, call: Call, changes: Sequence[Change], now: d
     }
     await check_limits_exist(session, call.caller.tenant, limits)
     await change_jobs(session, changes, now)
-    events: list[tuple[str, str, str | None]] = []
+    events = []
     for old, new, first in changes:
         fields = changed_fields(old.definition, new.definition) | ({"schedule"} if first else set())
         if fields:
-            events.append((old.id, "edited", ", ".join(sorted(fields))))
+            events.append(NewEvent(old.id, "edited", ", ".join(sorted(fields))))
         if new.status != old.status:
-            events.append((old.id, "paused" if new.status == "PAUSED" else "resumed", None))
+            events.append(NewEvent(old.id, "paused" if new.paused else "resumed"))
     await add_events(session, call.caller.key_id, events)

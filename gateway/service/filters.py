@@ -14,10 +14,10 @@ from ...domain.models import Alert, Limit, Page, TaskInfo
 from ...domain.problems import Invalid
 from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from ...domain.timing.times import parse_time
-from ...store.database import Session
+from ...store.jobs.definitions import label_texts
 from ...store.jobs.history import RunFilter
 from ...store.jobs.lists import JobFilter
-from ...store.jobs.stored import label_texts
+from ...store.session import Session
 from .lookup import job_id_of
 
 T = TypeVar("T")

@@ -8,8 +8,9 @@ from msgspec import json
 
 from ...domain.callers import Answer, Call
 from ...domain.problems import Invalid, quoted
-from ...store.database import Database, Session
+from ...store.database import Database
 from ...store.jobs.idempotency import Keyed, store_answer, take_keys
+from ...store.session import Session
 
 T = TypeVar("T")
 

@@ -9,7 +9,9 @@ from ...domain.models import Limit, Page
 from ...domain.requests import LimitRequest
 from ...domain.timing.durations import format_duration
 from ...store import limits
-from ...store.database import Database, Session
+from ...store.database import Database
+from ...store.limits import LimitKey
+from ...store.session import Session
 from .access import writer
 from .lookup import existing_name, no_such
 
@@ -22,7 +24,7 @@ class Limits:
         tenant, name = writer(call).tenant, check_name(name, "name")
         limit = define_limit(request)
         async with self._db.transaction() as session:
-            await limits.put_limit(session, (tenant, name), *limit)
+            await limits.put_limit(session, LimitKey(tenant, name), limit)
             return (await _views(session, tenant, [name]))[0]
 
     async def get(self, call: Call, name: str) -> Limit:
@@ -40,14 +42,14 @@ class Limits:
 
     async def delete(self, call: Call, name: str) -> None:
         """Jobs that still name it run without a limit."""
-        key = (writer(call).tenant, existing_name("limit", name))
+        key = LimitKey(writer(call).tenant, existing_name("limit", name))
         async with self._db.session() as session:
             if not await limits.delete_limit(session, key):
                 raise no_such("limit", name)
 
 
 async def _views(session: Session, tenant: str, names: Sequence[str]) -> list[Limit]:
-    _, states = await limits.limit_states(session, [(tenant, name) for name in names])
+    _, states = await limits.limit_states(session, [LimitKey(tenant, name) for name in names])
     return [
         Limit(
             name=name,

@@ -2,10 +2,11 @@
 
 from ...domain.callers import Call
 from ...domain.ids import as_uuid
+from ...domain.jobs.job import StoredJob
 from ...domain.jobs.validation import check_name
 from ...domain.problems import Invalid, NotFound, VersionMismatch, quoted
-from ...store.database import Session
-from ...store.jobs.stored import StoredJob, lock_jobs, resolve
+from ...store.jobs.stored import lock_jobs, resolve
+from ...store.session import Session
 
 
 def no_such(kind: str, ref: str) -> NotFound:

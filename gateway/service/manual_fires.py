@@ -9,19 +9,25 @@ from msgspec.structs import replace
 
 from ...actors.membership import Membership
 from ...domain.callers import Answer, Call
-from ...domain.firing.lanes import lane_key
+from ...domain.firing.endings import skipped
+from ...domain.firing.fires import NewFire, manual_fire
 from ...domain.firing.settling import Skip
-from ...domain.ids import as_uuid, bucket_of, fire_id_of, trigger_time
+from ...domain.firing.turns import skips_while_busy, takes_turns
+from ...domain.ids import as_uuid, fire_id_of, trigger_time
+from ...domain.jobs.job import StoredJob
 from ...domain.models import Backfilled, Replayed, Triggered
 from ...domain.problems import Conflict, Invalid, quoted
 from ...domain.requests import BackfillRequest, DeadLetterFilter, ReplayRequest
-from ...domain.timing.calendars import calendar_of
+from ...domain.timing.calendars import Calendar
 from ...domain.timing.times import format_time, parse_time
-from ...store.database import Database, Session
-from ...store.fires.finish import record_unborn, skipped
-from ...store.fires.waiting import NewFire, add_fires, fires_of, gate, is_busy
+from ...store.cluster import postgres_time
+from ...store.database import Database
+from ...store.fires.record import record_unborn
+from ...store.fires.waiting import add_fires, fires_of, gate, is_busy
 from ...store.jobs import dead_letters, history
-from ...store.jobs.stored import StoredJob, add_events, lock_jobs, reopen_jobs
+from ...store.jobs.events import NewEvent, add_events
+from ...store.jobs.stored import lock_jobs, reopen_jobs
+from ...store.session import Session
 from .access import check_quotas, check_task_allowed, writer
 from .filters import dead_letter_filter
 from .idempotency import keyed, once
@@ -33,7 +39,7 @@ _REPLAY_STEP = 2000
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class Extras:
+class ManualFires:
     def __init__(self, db: Database, membership: Membership) -> None:
         self._db = db
         self._clock = membership.clock
@@ -58,20 +64,14 @@ class Extras:
     async def _trigger(self, call: Call, ref: str, session: Session) -> Triggered:
         job = await _runnable_job(session, call, ref)
         # Triggers of one job hold its lock in turn, so Postgres's clock tells them apart.
-        at = trigger_time(await session.fetchval("SELECT clock_timestamp()"))
-        deadline = job.definition.deadline
-        fire = _fire(job, at, at)._replace(
-            state="pending",
-            origin="trigger",
-            start_by=at + deadline if deadline else None,
-            ignores_pause=job.status == "PAUSED",
-        )
+        at = trigger_time(await postgres_time(session))
+        fire = manual_fire(job, "trigger", at, at)
         fire_id = fire_id_of(job.id, at)
-        if job.definition.overlap == "skip" and await is_busy(session, job.id):
+        if skips_while_busy(job.definition.overlap) and await is_busy(session, job.id):
             await record_unborn(session, [(fire.lane, skipped(job.id, Skip("overlap", at, at)))])
         else:
             await _add(session, call, [job], [fire])
-        await add_events(session, call.caller.key_id, [(job.id, "triggered", fire_id)])
+        await add_events(session, call.caller.key_id, [NewEvent(job.id, "triggered", fire_id)])
         return Triggered(job_id=job.id, fire_id=fire_id, scheduled_for=at)
 
     async def _backfill(
@@ -82,7 +82,9 @@ class Extras:
         if end <= start:
             raise Invalid("`endTime` must be later than `startTime`", field="endTime")
         job = await _runnable_job(session, call, ref)
-        if not job.definition.schedule.recurring:
+        if why := job.unreadable.get("schedule"):
+            raise Conflict(f"the job's stored `schedule` cannot be read ({why}): give it a new one")
+        if not (calendar := job.calendar()):
             raise Conflict(
                 "only a recurring job can be backfilled: trigger it", code="not_recurring"
             )
@@ -90,7 +92,7 @@ class Extras:
         existing = await fires_of(session, [job.id])
         # From the head on, occurrences are the schedule's own to fire.
         times = _occurrences(
-            job, start, min(end, now, *(f.scheduled_for for f in existing if f.is_head))
+            calendar, start, min(end, now, *(f.scheduled_for for f in existing if f.is_head))
         )
         waiting = {fire.scheduled_for for fire in existing}.intersection(times)
         succeeded = (
@@ -99,9 +101,11 @@ class Extras:
         times = [at for at in times if at not in waiting and at not in succeeded]
         if times and not request.dry_run:
             await dead_letters.take_dead_letters(session, [fire_id_of(job.id, at) for at in times])
-            await _add(session, call, [job], [_fire(job, at, now) for at in times])
+            await _add(
+                session, call, [job], [manual_fire(job, "backfill", at, now) for at in times]
+            )
             detail = f"{len(times):,} from {format_time(times[0])} to {format_time(times[-1])}"
-            await add_events(session, call.caller.key_id, [(job.id, "backfilled", detail)])
+            await add_events(session, call.caller.key_id, [NewEvent(job.id, "backfilled", detail)])
         return Backfilled(
             count=len(times),
             already_succeeded=len(succeeded - waiting),
@@ -137,13 +141,13 @@ class Extras:
         )
         now, gap = self._clock.now(), timedelta(seconds=1 / request.rate)
         replays = [
-            _fire(owners[job_id], at, now + n * gap)._replace(origin="replay")
+            manual_fire(owners[job_id], "replay", at, now + n * gap)
             for n, (job_id, at) in enumerate(letters)
         ]
         counts = Counter(job_id for job_id, _ in letters)
         await _add(session, call, [owners[job_id] for job_id in counts], replays)
         events = [
-            (job_id, "replayed", f"{count:,} of its dead letters")
+            NewEvent(job_id, "replayed", f"{count:,} of its dead letters")
             for job_id, count in counts.items()
         ]
         await add_events(session, call.caller.key_id, events)
@@ -158,14 +162,6 @@ async def _runnable_job(session: Session, call: Call, ref: str) -> StoredJob:
     return job
 
 
-def _fire(job: StoredJob, scheduled_for: datetime, due_at: datetime) -> NewFire:
-    lane, bucket = lane_key(job.tenant, job.definition), bucket_of(job.id)
-    paused = job.status == "PAUSED"
-    return NewFire(
-        job.id, scheduled_for, due_at, lane, bucket, "held" if paused else "pending", "backfill"
-    )
-
-
 async def _add(
     session: Session, call: Call, owners: Sequence[StoredJob], added: Sequence[NewFire]
 ) -> None:
@@ -173,11 +169,10 @@ async def _add(
         await check_quotas(session, [(call.caller, len(reopened))])
         await reopen_jobs(session, reopened)
     await add_fires(session, added)
-    await gate(session, [job.id for job in owners if job.definition.overlap != "allow"])
+    await gate(session, [job.id for job in owners if takes_turns(job.definition.overlap)])
 
 
-def _occurrences(job: StoredJob, start: datetime, end: datetime) -> list[datetime]:
-    calendar = calendar_of(job.definition.schedule, job.anchor, job.id)
+def _occurrences(calendar: Calendar, start: datetime, end: datetime) -> list[datetime]:
     times: list[datetime] = []
     at = calendar.next_after(start - _MICROSECOND)
     while at is not None and at < end:

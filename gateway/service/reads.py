@@ -2,21 +2,21 @@
 
 from datetime import datetime
 
-from asyncpg import Record
-
 from ...actors.membership import Membership
 from ...domain.callers import Call
 from ...domain.ids import from_microseconds, microseconds
 from ...domain.models import DeadLetter, Event, Job, Page, Preview, Run
 from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, PreviewRequest, RunQuery
 from ...domain.schedule import normalise
-from ...domain.timing.calendars import calendar_of, preview
+from ...domain.timing.calendars import preview
 from ...domain.timing.times import parse_time
-from ...store.database import Database, Session
+from ...store.database import Database
 from ...store.fires.waiting import fires_of
 from ...store.jobs import dead_letters, history
-from ...store.jobs.lists import list_events, list_jobs, read_jobs
-from ...store.jobs.stored import stored_job
+from ...store.jobs.events import list_events
+from ...store.jobs.lists import ListedJob, list_jobs, read_jobs
+from ...store.jobs.runs import StoredRun
+from ...store.session import Session
 from .filters import (
     Id,
     JobId,
@@ -46,11 +46,10 @@ class Reads:
     async def next_fires(self, call: Call, ref: str, most: int) -> list[datetime]:
         """A recurring job's own coming occurrences, jitter included. None while it is paused."""
         async with self._db.session() as session:
-            job = stored_job(await _job_row(session, call, ref))
+            job = (await _job_row(session, call, ref)).job
             heads = [f for f in await fires_of(session, [job.id]) if f.state == "head"]
-        if not heads:
+        if not heads or not (calendar := job.calendar()):
             return []
-        calendar = calendar_of(job.definition.schedule, job.anchor, job.id)
         times, most = [heads[0].scheduled_for], min(most, heads[0].remaining or most)
         while len(times) < most and (following := calendar.next_after(times[-1])):
             times.append(following)
@@ -69,10 +68,10 @@ class Reads:
         tenant, wanted, most = call.caller.tenant, run_filter(query), query.limit + 1
         position = position_of(query.cursor, tuple[Microseconds | None, Number])
         finished_at, last_id = position or (None, None)
-        rows: list[Record] = []
+        rows: list[StoredRun] = []
         async with self._db.session() as session:
             if ref is not None:
-                wanted = wanted._replace(job_id=(await _job_row(session, call, ref))["id"])
+                wanted = wanted._replace(job_id=(await _job_row(session, call, ref)).job.id)
             finished_only = wanted.start or wanted.end or wanted.error_code
             if finished_at is None and wanted.status in (None, "RUNNING") and not finished_only:
                 rows = await history.list_running(session, tenant, wanted, last_id, most)
@@ -82,9 +81,9 @@ class Reads:
                 )
                 finished = await history.list_finished(session, tenant, wanted, before, most)
                 # An attempt that ended between the two reads is shown as it ended.
-                ended = {row["id"] for row in finished}
-                rows = [row for row in rows if row["id"] not in ended] + finished
-        items = [run_view(row["job_id"], row) for row in rows[: query.limit]]
+                ended = {row.id for row in finished}
+                rows = [row for row in rows if row.id not in ended] + finished
+        items = [run_view(row) for row in rows[: query.limit]]
         cursor = None
         if len(rows) > query.limit:
             last = items[-1]
@@ -96,12 +95,9 @@ class Reads:
     async def events(self, call: Call, ref: str, query: PageQuery) -> Page[Event]:
         (before,) = position_of(query.cursor, tuple[Number]) or (None,)
         async with self._db.session() as session:
-            job_id = (await _job_row(session, call, ref))["id"]
+            job_id = (await _job_row(session, call, ref)).job.id
             rows = await list_events(session, job_id, before, query.limit + 1)
-        items = [
-            Event(event_id=event_id, action=action, by=by, at=at, detail=detail)
-            for event_id, action, by, at, detail in rows[: query.limit]
-        ]
+        items = rows[: query.limit]
         cursor = cursor_of(items[-1].event_id) if len(rows) > query.limit else None
         return Page(items=items, next_cursor=cursor)
 
@@ -113,7 +109,7 @@ class Reads:
             rows = await dead_letters.list_dead_letters(
                 session, call.caller.tenant, wanted, query.limit + 1, before
             )
-        items = [DeadLetter(**row) for row in rows[: query.limit]]
+        items = rows[: query.limit]
         cursor = None
         if len(rows) > query.limit:
             cursor = cursor_of(microseconds(items[-1].failed_at), items[-1].fire_id)
@@ -126,7 +122,7 @@ class Reads:
         return Preview(next=preview(schedule, after, request.count))
 
 
-async def _job_row(session: Session, call: Call, ref: str) -> Record:
+async def _job_row(session: Session, call: Call, ref: str) -> ListedJob:
     job_id = await job_id_of(session, call, ref)
     rows = await read_jobs(session, call.caller.tenant, [job_id])
     if not rows:

@@ -10,10 +10,10 @@ from .alerts import Alerts
 from .creation import Creation
 from .edits import Edits
 from .limits import Limits
-from .manual_fires import Extras
+from .manual_fires import ManualFires
 from .reads import Reads
 from .sign_ins import SignIns
-from .stats import Insight
+from .stats import Statistics
 
 
 class Service:
@@ -26,8 +26,8 @@ class Service:
         self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)
         self.edits = Edits(db, membership, access, self.creation)
-        self.extras = Extras(db, membership)
+        self.manual_fires = ManualFires(db, membership)
         self.reads = Reads(db, membership)
-        self.insight = Insight(db, membership)
+        self.statistics = Statistics(db, membership)
         self.limits = Limits(db)
         self.alerts = Alerts(db, access)

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-
-from asyncpg import Record
+from itertools import zip_longest
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
@@ -21,7 +20,7 @@ from ...store.fires.lanes import Backlog
 POINTS = 60
 
 
-class Insight:
+class Statistics:
     def __init__(self, db: Database, membership: Membership) -> None:
         self._db = db
         self._membership = membership
@@ -66,9 +65,9 @@ class Insight:
             rows = await stats.slots_since(session, call.caller.tenant, _time(start))
             backlogs = await lanes.backlog_of(session, call.caller.tenant, count_to)
 
-        steps: list[list[Record]] = [[] for _ in range(count)]
+        steps: list[list[stats.Slot]] = [[] for _ in range(count)]
         for row in rows:
-            steps[min(int(row["at"].timestamp() - start) // step, count - 1)].append(row)
+            steps[min(int(row.at.timestamp() - start) // step, count - 1)].append(row)
         total = _point(start, rows)
         return Stats(
             window=format_duration(window),
@@ -96,17 +95,19 @@ def _time(seconds: int) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _point(start: int, rows: list[Record]) -> StatsPoint:
-    histogram = [sum(counts) for counts in zip(*(row["lateness"] for row in rows), strict=True)]
+def _point(start: int, rows: list[stats.Slot]) -> StatsPoint:
+    histogram = [
+        sum(counts) for counts in zip_longest(*(row.lateness for row in rows), fillvalue=0)
+    ]
     backlogs: Counter[datetime] = Counter()  # each node counts its own buckets
     for row in rows:
-        backlogs[row["at"]] += row["backlog"]
+        backlogs[row.at] += row.backlog
     return StatsPoint(
         at=_time(start),
-        started=sum(row["started"] for row in rows),
-        succeeded=sum(row["succeeded"] for row in rows),
-        failed=sum(row["failed"] for row in rows),
-        skipped=sum(row["skipped"] for row in rows),
+        started=sum(row.started for row in rows),
+        succeeded=sum(row.succeeded for row in rows),
+        failed=sum(row.failed for row in rows),
+        skipped=sum(row.skipped for row in rows),
         backlog=max(backlogs.values(), default=0),
         lateness=Lateness(p50=quantile(histogram, 0.5), p99=quantile(histogram, 0.99)),
     )

@@ -4,46 +4,46 @@ import difflib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
 
 import msgspec
-from asyncpg import Record
 from msgspec import Raw
 
 from ...domain.callers import Caller
 from ...domain.claiming.roster import Roster
 from ...domain.ids import fire_id_of, trace_id_of
-from ...domain.jobs.api_fields import job_arguments
+from ...domain.jobs.api_fields import field_name, job_arguments
 from ...domain.jobs.definition import Definition
+from ...domain.jobs.job import NewJob, StoredJob
 from ...domain.models import WEBHOOK, Job, JobStatus, Run, WaitingFor
-from ...store.database import Session
-from ...store.jobs.stored import NewJob, stored_job
+from ...store.jobs.lists import Activity, ListedJob
+from ...store.jobs.runs import StoredRun
 from ...store.limits import LimitKey, limit_states
+from ...store.session import Session
 
 # A fire that is due for less than this is on its way, and not waiting for capacity.
 _ON_ITS_WAY = timedelta(seconds=0.5)
 _NULL = Raw(b"null")
 
 
-def run_view(job_id: str, row: Any) -> Run:
-    fire_id = fire_id_of(job_id, row["scheduled_for"])
+def run_view(run: StoredRun) -> Run:
+    fire_id = fire_id_of(run.job_id, run.scheduled_for)
     return Run(
-        run_id=str(row["id"]),
+        run_id=str(run.id),
         fire_id=fire_id,
-        job_id=job_id,
-        type=row["task"],
-        status=row["status"],
-        attempt=row["attempt"],
-        scheduled_for=row["scheduled_for"],
-        started_at=row["started_at"],
-        finished_at=row.get("finished_at"),
-        worker_id=row["worker_id"],
-        fence_token=row["id"] if row["started_at"] else None,
-        result=_result(row.get("result")),
-        result_truncated=row.get("result_truncated", False),
-        error=row.get("error"),
-        error_code=row.get("error_code"),
-        count=row.get("occurrences", 1),
+        job_id=run.job_id,
+        type=run.task,
+        status=run.status,
+        attempt=run.attempt,
+        scheduled_for=run.scheduled_for,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+        worker_id=run.worker_id,
+        fence_token=run.id if run.started_at else None,
+        result=_result(run.result),
+        result_truncated=run.result_truncated,
+        error=run.error,
+        error_code=run.error_code,
+        count=run.occurrences,
         trace_id=trace_id_of(fire_id),
     )
 
@@ -58,29 +58,35 @@ def new_job_view(job: NewJob, roster: Roster) -> Job:
     return view
 
 
-async def job_views(session: Session, rows: Sequence[Record], roster: Roster) -> list[Job]:
-    """For rows of `job_lists`."""
+async def job_views(session: Session, rows: Sequence[ListedJob], roster: Roster) -> list[Job]:
     full: set[LimitKey] = set()
-    if limited := {(r["tenant"], r["limit_name"]) for r in rows if r["limit_name"] and _is_due(r)}:
-        now, states = await limit_states(session, limited)
+    if limits := {key for row in rows if _is_due(row.activity) and (key := _limit_of(row.job))}:
+        now, states = await limit_states(session, limits)
         full = {key for key, state in states.items() if state.room(now) <= state.claimed}
-    views = []
-    for row in rows:
-        job = stored_job(row)
-        status = row["status"]
-        view = _job(
-            job.id, job.definition, status, job.version, row["created_at"], row["updated_at"]
+    return [_job_view(row, roster, full) for row in rows]
+
+
+def _job_view(row: ListedJob, roster: Roster, full: set[LimitKey]) -> Job:
+    job, fires = row.job, row.activity
+    view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
+    view.attempts = fires.running_attempt or row.attempts
+    view.last_run = run_view(row.last_run) if row.last_run else None
+    view.last_failure = run_view(row.last_failure) if row.last_failure else None
+    if job.status == "SCHEDULED":
+        view.next_run_at = fires.head_at or fires.next_due_at
+        view.waiting_for = _waiting_for(job, fires, roster, full)
+        if fires.leased:
+            view.status = "RUNNING" if fires.running_attempt else "CLAIMED"
+    unreadable = job.unreadable
+    if fires.head_at and not job.definition.schedule.recurring:
+        unreadable = {"schedule": "it recurs in a way that is not known"} | unreadable
+    for attribute, why in unreadable.items():
+        view.unreadable.append(field := field_name(attribute))
+        view.warnings.append(
+            f"the stored `{field}` cannot be read ({why}), and is left as it is: upgrade this"
+            f" node if a later release wrote it, or give the job a new `{field}`"
         )
-        view.attempts = row["running_attempt"] or row["attempts"]
-        view.last_run = row["last_run"] and run_view(job.id, row["last_run"])
-        view.last_failure = row["last_failure"] and run_view(job.id, row["last_failure"])
-        if status == "SCHEDULED":
-            view.next_run_at = row["head_at"] or row["next_due_at"]
-            view.waiting_for = _waiting_for(row, roster, full)
-            if row["leased"]:
-                view.status = "RUNNING" if row["running_attempt"] else "CLAIMED"
-        views.append(view)
-    return views
+    return view
 
 
 def add_warnings(views: Sequence[Job], caller: Caller, roster: Roster) -> None:
@@ -94,7 +100,7 @@ def add_warnings(views: Sequence[Job], caller: Caller, roster: Roster) -> None:
             near = _near(task, names) if len(known) < 10 else []
             mend = f"did you mean `{'` or `'.join(near)}`?" if near else "the job waits for one"
             known[task] = [f"no worker has ever offered the task `{task}`: {mend}"]
-        view.warnings = known[task]
+        view.warnings += known[task]
 
 
 @lru_cache(maxsize=256)
@@ -127,21 +133,28 @@ def _job(
     )
 
 
-def _is_due(row: Record, since: timedelta = timedelta()) -> bool:
-    return row["free_due_at"] is not None and bool(row["free_due_at"] <= row["now"] - since)
+def _limit_of(job: StoredJob) -> LimitKey | None:
+    name = job.definition.limit_name
+    return LimitKey(job.tenant, name) if name else None
 
 
-def _waiting_for(row: Record, roster: Roster, full: set[LimitKey]) -> WaitingFor | None:
-    if _is_due(row):
-        if row["task"] not in roster.executors:
+def _is_due(fires: Activity, since: timedelta = timedelta()) -> bool:
+    return fires.free_due_at is not None and fires.free_due_at <= fires.now - since
+
+
+def _waiting_for(
+    job: StoredJob, fires: Activity, roster: Roster, full: set[LimitKey]
+) -> WaitingFor | None:
+    if _is_due(fires):
+        if job.definition.task not in roster.executors:
             return "worker"
-        if (row["tenant"], row["limit_name"]) in full:
+        if _limit_of(job) in full:
             return "limit"
-        if _is_due(row, _ON_ITS_WAY):
+        if _is_due(fires, _ON_ITS_WAY):
             return "capacity"
-    if row["held"]:
+    if fires.held:
         return "previousRun"
-    return "retry" if row["retrying"] else None
+    return "retry" if fires.retrying else None
 
 
 def _result(text: str | None) -> Raw:

@@ -1,119 +1,124 @@
-"""Claims due fires under new fences, and takes back or repeats claims that lead nowhere."""
+"""Claims due fires under new fences, describes them for executors, and takes claims back."""
 
+import logging
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import Literal, NamedTuple
 
-from asyncpg import Record
-from msgspec import Raw, json
+from msgspec import Raw
 
 from ...domain.firing.lanes import lane_of
 from ...domain.wire import Claim, Fire, Webhook
-from ..database import Database, Session, columns
-from .lanes import NOT_EXPIRED
+from ..database import Database
+from ..jobs.definitions import UNREADABLE, read_headers, read_payload
+from ..session import Session
+from ..statements import columns, statements_of
+from .lanes import between
+
+SQL = statements_of(__file__)
+log = logging.getLogger(__name__)
 
 # A claim that has not started after this many seconds is published again, then at doubling gaps.
 CLAIM_LEASE = 3.0
 LONGEST_CLAIM_LEASE = 30.0
+# Seconds until a fire whose job cannot be read is claimed again.
+UNREADABLE_REST = 60.0
 
-_SMALL_PAYLOAD = 8192
 _LARGE_AT_ONCE = 16
 
 
-def _with_jobs(update: str) -> str:
-    """The fires that an update has leased, each with what an executor needs of its job.
+class Claimed(Claim, gc=False):
+    """A claim, with what an executor needs of its job."""
 
-    That is current: an edit rewrites all the fires of its job, and a row that was rewritten after
-    the statement began is out of its sight at the new address. A later edit voids the claim.
-    """
-    return f"""WITH leased AS ({update}
-        RETURNING lane, due_at, scheduled_for, job_id, fence, attempts, losses, start_by)
-    SELECT lane, due_at, scheduled_for, job_id::text, fence, attempts, losses, j.*,
-        coalesce(start_by <= now(), false) AS too_late
-    FROM leased, LATERAL (
-        SELECT CASE WHEN octet_length(payload) <= {_SMALL_PAYLOAD} THEN payload END,
-            date_part('epoch', timeout), target, method, headers, traceparent
-        FROM jobs WHERE id = leased.job_id LIMIT 1) j
-    ORDER BY lane, due_at, scheduled_for"""
+    lane: str
+    due_at: datetime
+    attempts: int
+    losses: int
+    payload: bytes | None  # None if it is large
+    timeout: float
+    target: str | None
+    method: str
+    headers: str | None
+    traceparent: str | None
 
 
-_CLAIM = _with_jobs(f"""
-UPDATE fires SET state = 'leased', fence = nextval('fences'),
-    lease = {CLAIM_LEASE}, lease_until = now() + interval '{CLAIM_LEASE} seconds'
-WHERE ctid = ANY (ARRAY(
-    SELECT f.ctid
-    FROM unnest($1::text[], $2::timestamptz[], $3::integer[]) AS wanted (lane, since, most),
-    LATERAL (
-        SELECT ctid FROM fires
-        WHERE state = 'pending' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
-          AND bucket BETWEEN $4 AND $5 AND {NOT_EXPIRED}
-        ORDER BY due_at LIMIT wanted.most FOR UPDATE SKIP LOCKED) f))
-""")
-
-
-def locking_claims(condition: str = "true") -> str:
-    """A lateral subquery for the fire of the claim `c`, unless its row is busy."""
-    return f"""LATERAL (
-        SELECT ctid FROM fires
-        WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
-          AND {condition}
-        FOR UPDATE SKIP LOCKED)"""
-
-
-# Waiting fires of the buckets $1 to $2 that `deadline` or `catchUp` has given up.
-EXPIRED = """least(missed_at, start_by) <= now() AND fence IS NULL
-    AND coalesce(bucket BETWEEN $1 AND $2)"""
-
-CLAIMS = "unnest($1::uuid[], $2::timestamptz[], $3::bigint[]) AS c (job_id, scheduled_for, fence)"
+class Lease(NamedTuple):
+    fence: int
+    lane: str
+    token: int | None
+    notice: Literal["changed", "dropped", "aborted"] | None
+    started: bool
+    too_late: bool  # for the job's deadline
 
 
 async def claim(
     session: Session, wanted: Mapping[str, int], since: Mapping[str, datetime], buckets: range
-) -> list[Record]:
+) -> list[Claimed]:
     """Leases up to so many due fires in each lane. Gives them by lane, oldest first.
 
     Each lane is read from its time in `since`, to spare the walk over dead index entries.
     """
-    claimed = await session.fetch(
-        _CLAIM,
-        *(list(wanted), [since[lane] for lane in wanted], list(wanted.values())),
-        *(buckets[0], buckets[-1]),
+    claimed = await session.rows(
+        SQL["claim"],
+        Claimed,
+        lanes=list(wanted),
+        since=[since[lane] for lane in wanted],
+        most=list(wanted.values()),
+        lease=CLAIM_LEASE,
+        **between(buckets),
     )
-    for lane, count in Counter([row[0] for row in claimed]).items():
+    for lane, count in Counter([fire.lane for fire in claimed]).items():
         session.news.count_leased(lane, count)
     return claimed
 
 
-async def describe(db: Database, claimed: Sequence[Record]) -> AsyncIterator[dict[str, list[Fire]]]:
+async def describe(
+    db: Database, claimed: Sequence[Claimed]
+) -> AsyncIterator[dict[str, list[Fire]]]:
     """Claimed fires as messages carry them, by task, in parts of bounded size."""
-    yield _fires((row, payload) for row in claimed if (payload := row[7]) is not None)
-    large = [row for row in claimed if row[7] is None]
+    yield await _fires(db, ((row, row.payload) for row in claimed if row.payload is not None))
+    large = [row for row in claimed if row.payload is None]
     for start in range(0, len(large), _LARGE_AT_ONCE):
         part = large[start : start + _LARGE_AT_ONCE]
         async with db.session() as session:
-            rows = await session.fetch(
-                "SELECT id::text, payload FROM jobs WHERE id = ANY ($1::uuid[])",
-                [row[3] for row in part],
-            )
-        payloads = {job_id: payload for job_id, payload in rows}  # noqa: C416
-        yield _fires((row, payloads[row[3]]) for row in part if row[3] in payloads)
+            rows = await session.records(SQL["large_payloads"], job_ids=[c.job_id for c in part])
+        payloads = {row["id"]: row["payload"] for row in rows}
+        yield await _fires(db, ((c, payloads[c.job_id]) for c in part if c.job_id in payloads))
 
 
-def _fires(claimed: Iterable[tuple[Record, bytes]]) -> dict[str, list[Fire]]:
+async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict[str, list[Fire]]:
     fires: defaultdict[str, list[Fire]] = defaultdict(list)
+    unreadable, why = [], ""
     for row, payload in claimed:
-        (
-            lane, due_at, scheduled_for, job_id, fence, attempts, losses,
-            _, timeout, target, method, headers, traceparent, _,
-        ) = row  # fmt: skip
-        tenant, task, _, _ = lane_of(lane)
-        webhook = target and Webhook(target, method, headers and json.decode(headers))
-        fires[task].append(
+        lane, webhook = lane_of(row.lane), None
+        try:
+            if row.target:
+                webhook = Webhook(row.target, row.method, read_headers(row.headers) or None)
+            read_payload(payload)
+        except UNREADABLE as error:
+            unreadable.append(row)
+            why = f"the stored headers or payload of job {row.job_id} cannot be read: {error}"
+            continue
+        fires[lane.task].append(
             Fire(
-                job_id, scheduled_for, fence, attempts + 1, losses, tenant, timeout,
-                Raw(payload), due_at, webhook, traceparent,
+                job_id=row.job_id,
+                scheduled_for=row.scheduled_for,
+                fence=row.fence,
+                attempt=row.attempts + 1,
+                losses=row.losses,
+                tenant=lane.tenant,
+                timeout=row.timeout,
+                payload=Raw(payload),
+                due_at=row.due_at,
+                webhook=webhook,
+                created_by=row.traceparent,
             )
-        )  # fmt: skip
+        )
+    if unreadable:
+        log.error("%s; %d such fires are left waiting", why, len(unreadable))
+        async with db.session() as session:
+            await unclaim(session, unreadable, delay=UNREADABLE_REST)
     return fires
 
 
@@ -123,89 +128,16 @@ async def unclaim(
     """Puts claimed fires back, and says which. With `token`, also those started under it."""
     if not claims:
         return set()
-    rows = await session.fetch(
-        f"""UPDATE fires SET state = 'pending', fence = NULL, token = NULL, started_at = NULL,
-            worker_id = NULL, attempts = attempts - (started_at IS NOT NULL)::integer,
-            due_at = CASE WHEN $5::float8 > 0 THEN now() + $5 * interval '1s' ELSE due_at END
-        FROM {CLAIMS}, {locking_claims("(started_at IS NULL OR token = $4)")} f
-        WHERE fires.ctid = f.ctid
-        RETURNING c.fence, lane, due_at, bucket""",
-        *columns(claims, 3),
-        *(token, delay),
-    )
-    for _, lane, due_at, bucket in rows:
-        session.news.hint(lane, due_at, bucket)
-        session.news.count_leased(lane, -1)
-    return {row[0] for row in rows}
+    rows = await session.records(SQL["unclaim"], **columns(claims, Claim), token=token, delay=delay)
+    for row in rows:
+        session.news.hint(row["lane"], row["due_at"], row["bucket"])
+        session.news.count_leased(row["lane"], -1)
+    return {row["fence"] for row in rows}
 
 
-async def still_leased(session: Session, claims: Sequence[Claim]) -> dict[int, Record]:
-    """The rows of the claims whose fence is current, by fence."""
+async def still_leased(session: Session, claims: Sequence[Claim]) -> dict[int, Lease]:
+    """The leases of the claims whose fence is current, by fence."""
     if not claims:
         return {}
-    rows = await session.fetch(
-        f"""SELECT c.fence, f.* FROM {CLAIMS}, LATERAL (
-            SELECT lane, token, notice::text, started_at IS NOT NULL AS started,
-                coalesce(start_by <= now(), false) AS too_late
-            FROM fires
-            WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
-            LIMIT 1) f""",
-        *columns(claims, 3),
-    )
-    return {row[0]: row for row in rows}
-
-
-_STALLED = """started_at IS NULL AND (lease_until < now() OR start_by <= now()
-    OR split_part(lane, ' ', 2) <> ALL ($3::text[]))"""
-
-
-async def find_trouble(session: Session, buckets: range, live_tasks: Collection[str]) -> Record:
-    """Whether there are stalled `claims`, run-out `leases` or `expiries`. It locks nothing."""
-    row = await session.fetchrow(
-        f"""SELECT bool_or({_STALLED}) AS claims,
-            bool_or(started_at IS NOT NULL AND lease_until < now()) AS leases,
-            (SELECT true FROM fires WHERE {EXPIRED} ORDER BY least(missed_at, start_by) LIMIT 1)
-                AS expiries
-        FROM fires WHERE state = 'leased' AND bucket BETWEEN $1 AND $2""",
-        *(buckets[0], buckets[-1], list(live_tasks)),
-    )
-    assert row is not None
-    return row
-
-
-async def hurry_claims(session: Session, buckets: range) -> None:
-    """Has claims revisited now, whose gaps have grown long during an outage."""
-    await session.execute(
-        f"""UPDATE fires SET lease = {CLAIM_LEASE}, lease_until = now()
-        WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM fires
-            WHERE state = 'leased' AND bucket BETWEEN $1 AND $2 AND started_at IS NULL
-            FOR UPDATE SKIP LOCKED))""",
-        *(buckets[0], buckets[-1]),
-    )
-
-
-async def revisit_claims(
-    session: Session, buckets: range, live_tasks: Collection[str], most: int
-) -> list[Record]:
-    """Deals with claims that have not started in time, and gives those to publish again.
-
-    They keep their fence: a new one would void the message that waits in a slow queue.
-    """
-    rows = await session.fetch(
-        _with_jobs(f"""UPDATE fires SET lease = least(lease * 2, {LONGEST_CLAIM_LEASE}),
-            lease_until = now() + lease * interval '1s'
-        WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM fires
-            WHERE state = 'leased' AND bucket BETWEEN $1 AND $2 AND {_STALLED}
-            LIMIT $4 FOR UPDATE SKIP LOCKED))"""),
-        *(buckets[0], buckets[-1], list(live_tasks), most),
-    )
-    again, hopeless = [], []
-    for row in rows:
-        if row["too_late"] or lane_of(row["lane"]).task not in live_tasks:
-            hopeless.append((row["job_id"], row["scheduled_for"], row["fence"]))
-        else:
-            again.append(row)
-    await unclaim(session, hopeless)
-    return again
+    leases = await session.rows(SQL["still_leased"], Lease, **columns(claims, Claim))
+    return {lease.fence: lease for lease in leases}

@@ -1,46 +1,48 @@
-"""Reads of `fires` by lane. Each is a few index probes, however long a lane's backlog is."""
+"""Reads of `fires` by lane. Finding a lane's next fire is one index probe, whatever its backlog."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from ...domain.firing.lanes import lanes_of_tenant
-from ..database import Session
+from ..session import Session
+from ..statements import statements_of
+
+SQL = statements_of(__file__)
 
 Waiting = Literal["pending", "head"]
 
-NOT_EXPIRED = "coalesce(least(missed_at, start_by) > now(), true)"
+
+class NextDue(NamedTuple):
+    lane: str
+    due_at: datetime | None
 
 
-def lanes_between(state: str, after: str, before: str) -> str:
-    """A subquery for the lanes with fires in a state. It jumps from each lane to the next."""
-    step = f"""SELECT lane FROM fires
-        WHERE state = {state} AND lane > {{}} AND lane < {before} ORDER BY lane LIMIT 1"""
-    return f"""(WITH RECURSIVE found (lane) AS (
-        ({step.format(after)})
-        UNION ALL
-        SELECT following.lane FROM found, LATERAL ({step.format("found.lane")}) following
-    ) SELECT lane FROM found)"""
+class Backlog(NamedTuple):
+    lane: str
+    due: int  # and not started
+    oldest: datetime | None
+    running: int
 
 
-def _first_due(lane: str, since: str) -> str:
-    return f"""(SELECT due_at FROM fires
-        WHERE state = $1::text::fire_state AND lane = {lane}
-          AND due_at BETWEEN {since} AND now() + $2::interval
-          AND bucket BETWEEN $3 AND $4 AND {NOT_EXPIRED}
-        ORDER BY due_at LIMIT 1)"""
+def between(buckets: range) -> dict[str, int]:
+    """A range of buckets as statements take it."""
+    return {"first_bucket": buckets[0], "last_bucket": buckets[-1]}
 
 
 async def sweep(
     session: Session, state: Waiting, horizon: timedelta, buckets: range, after: str, most: int
-) -> list[tuple[str, datetime | None]]:
+) -> list[NextDue]:
     """The next `most` lanes, each with its first due time in these buckets within the horizon."""
-    rows = await session.fetch(
-        f"""SELECT lane, {_first_due("lanes.lane", "'-infinity'")}
-        FROM {lanes_between("$1::text::fire_state", "$5", "'~'")} lanes LIMIT $6""",
-        *(state, horizon, buckets[0], buckets[-1], after, most),
+    return await session.rows(
+        SQL["sweep"],
+        NextDue,
+        state=state,
+        horizon=horizon,
+        after=after,
+        most=most,
+        **between(buckets),
     )
-    return [(lane, due_at) for lane, due_at in rows]
 
 
 async def first_due(
@@ -49,37 +51,25 @@ async def first_due(
     horizon: timedelta,
     buckets: range,
     since: Mapping[str, datetime],
-) -> list[tuple[str, datetime | None]]:
+) -> list[NextDue]:
     """Like `sweep`, for the given lanes, and from the given time on in each."""
-    rows = await session.fetch(
-        f"""SELECT lane, {_first_due("lanes.lane", "lanes.since")}
-        FROM unnest($5::text[], $6::timestamptz[]) AS lanes (lane, since)""",
-        *(state, horizon, buckets[0], buckets[-1], list(since), list(since.values())),
+    return await session.rows(
+        SQL["first_due"],
+        NextDue,
+        state=state,
+        horizon=horizon,
+        lanes=list(since),
+        since=list(since.values()),
+        **between(buckets),
     )
-    return [(lane, due_at) for lane, due_at in rows]
 
 
 async def leased_by_lane(session: Session) -> dict[str, int]:
-    rows = await session.fetch("SELECT lane, count(*) FROM fires WHERE state = 'leased' GROUP BY 1")
-    return {row[0]: row[1] for row in rows}
-
-
-class Backlog(NamedTuple):
-    lane: str
-    due: int  # and not started
-    oldest: datetime | None
-    running: int = 0
+    return {row["lane"]: row["count"] for row in await session.records(SQL["leased_by_lane"])}
 
 
 async def backlog_in(session: Session, lanes: Collection[str], buckets: range) -> list[Backlog]:
-    rows = await session.fetch(
-        """SELECT lanes.lane, f.* FROM unnest($1::text[]) AS lanes (lane), LATERAL (
-            SELECT count(*), min(due_at) FROM fires
-            WHERE state = 'pending' AND lane = lanes.lane AND due_at <= now()
-              AND bucket BETWEEN $2 AND $3) f""",
-        *(list(lanes), buckets[0], buckets[-1]),
-    )
-    return [Backlog(*row) for row in rows]
+    return await session.rows(SQL["backlog_in"], Backlog, lanes=list(lanes), **between(buckets))
 
 
 async def backlog_of(session: Session, tenant: str, most: int | None = None) -> list[Backlog]:
@@ -87,20 +77,5 @@ async def backlog_of(session: Session, tenant: str, most: int | None = None) -> 
 
     With `most`, no row counts further than that.
     """
-    due = " UNION ALL ".join(
-        f"""SELECT lanes.lane, f.*, 0 FROM {lanes_between(state, "$1", "$2")} lanes, LATERAL (
-            SELECT count(*), min(due_at) FROM (
-                SELECT due_at FROM fires
-                WHERE state = {state} AND lane = lanes.lane AND due_at <= now()
-                ORDER BY due_at LIMIT $3) due) f"""
-        for state in ("'pending'", "'head'")
-    )
-    rows = await session.fetch(
-        f"""{due} UNION ALL
-        SELECT lane, count(*) - count(started_at), min(due_at) FILTER (WHERE started_at IS NULL),
-            count(started_at)
-        FROM fires WHERE state = 'leased' AND lane > $1 AND lane < $2 GROUP BY lane""",
-        *lanes_of_tenant(tenant),
-        most,
-    )
-    return [Backlog(*row) for row in rows]
+    low, high = lanes_of_tenant(tenant)
+    return await session.rows(SQL["backlog_of"], Backlog, low=low, high=high, most=most)

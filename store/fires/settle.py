@@ -2,115 +2,103 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
+from typing import get_args
 
-from asyncpg import Record
+from ...domain.firing.endings import Ending, skipped
+from ...domain.firing.fires import NewFire
+from ...domain.firing.heads import DueHead, OtherFires, depends_on_other_fires, set_aside, succeed
+from ...domain.firing.turns import takes_turns
+from ...domain.models import CatchUp
+from ...domain.problems import Invalid, quoted
+from ...domain.timing.calendars import Calendar, calendar_of
+from ..alerts import Incident, note_incidents
+from ..jobs.definitions import read_schedule
+from ..session import Session
+from ..statements import statements_of
+from .lanes import between
+from .record import record_unborn
+from .waiting import add_fires, gate, remove_fires
 
-from ...domain.firing.settling import Skip, settle
-from ...domain.timing.calendars import calendar_of
-from ..database import Session
-from ..jobs.stored import stored_schedule
-from .finish import Ending, record_unborn, skipped
-from .waiting import NewFire, add_fires, gate, remove_fires
-
+SQL = statements_of(__file__)
 log = logging.getLogger(__name__)
 
-# With `catchUp: all`, a job's further occurrences stay behind its head while this many wait.
-MOST_WAITING = 1000
 _FIRES_AT_ONCE = 5000
-_LOOK_AGAIN = timedelta(seconds=1)
-
-_HEAD = "job_id, scheduled_for, due_at, remaining, bucket"
-_JOB = "lane, schedule, anchor, catch_up, overlap, deadline"
-_BOTH = "f.job_id::text, f.scheduled_for, f.due_at, f.remaining, f.bucket, j.*, now()"
+_CATCH_UP = get_args(CatchUp)
+_NO_OTHERS = OtherFires()
 
 
 async def settle_lanes(
     session: Session, since: Mapping[str, datetime], each: int, buckets: range
-) -> list[tuple[str, datetime]]:
-    """Settles up to `each` due heads in each lane, and gives their lanes and due times."""
-    heads = await session.fetch(
-        f"""SELECT {_BOTH} FROM unnest($1::text[], $2::timestamptz[]) AS wanted (lane, since),
-        LATERAL (
-            SELECT {_HEAD} FROM fires
-            WHERE state = 'head' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
-              AND bucket BETWEEN $4 AND $5
-            ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED
-        ) f, LATERAL (
-            SELECT {_JOB} FROM jobs WHERE id = f.job_id FOR NO KEY UPDATE SKIP LOCKED) j""",
-        *(list(since), list(since.values()), each, buckets[0], buckets[-1]),
+) -> list[DueHead]:
+    """Settles up to `each` due heads in each lane, and says which."""
+    heads = await session.rows(
+        SQL["lock_due_heads"],
+        DueHead,
+        lanes=list(since),
+        since=list(since.values()),
+        each=each,
+        **between(buckets),
     )
     await _settle(session, heads)
-    return [(head["lane"], head["due_at"]) for head in heads]
+    return heads
 
 
 async def settle_jobs(session: Session, job_ids: Collection[str]) -> None:
     """Settles the due heads of locked jobs, so that a change leaves the past as it was."""
     if job_ids:
-        heads = await session.fetch(
-            f"""SELECT {_BOTH} FROM (
-                SELECT {_HEAD} FROM fires
-                WHERE job_id = ANY ($1::uuid[]) AND state::text = 'head' AND scheduled_for <= now()
-                FOR UPDATE
-            ) f, LATERAL (SELECT {_JOB} FROM jobs WHERE id = f.job_id LIMIT 1) j""",
-            list(job_ids),
-        )
+        heads = await session.rows(SQL["lock_heads_of"], DueHead, job_ids=list(job_ids))
         await _settle(session, heads)
 
 
-async def _settle(session: Session, heads: Sequence[Record]) -> None:
+async def _settle(session: Session, heads: Sequence[DueHead]) -> None:
     if not heads:
         return
-    waiting, busy = await _other_fires(
-        session, [h["job_id"] for h in heads if h["catch_up"] == "all" or h["overlap"] == "skip"]
-    )
-    fires: list[NewFire] = []
+    others = await _other_fires(session, [h.job_id for h in heads if depends_on_other_fires(h)])
+    added: list[NewFire] = []
     endings: list[tuple[str, Ending]] = []
-    serial = []
+    serial, unreadable = [], []
     share = max(1, _FIRES_AT_ONCE // len(heads))
-    for row in heads:
-        job_id, head, _, remaining, bucket, lane, schedule, anchor, catch_up, overlap = row[:10]
-        deadline, now = row[10:]
-        room = MOST_WAITING - waiting.get(job_id, 0) if catch_up == "all" else share
+    for head in heads:
         try:
-            calendar = calendar_of(stored_schedule(schedule), anchor, job_id)
-            skips, due, head, remaining = settle(
-                calendar, head, remaining, now,
-                catch_up=catch_up, deadline=deadline, most=min(room, share),
-            )  # fmt: skip
+            its_others = others.get(head.job_id, _NO_OTHERS)
+            skips, fires, successor = succeed(head, _calendar(head), its_others, share)
         except Exception as error:  # one bad row must not stop the others
-            log.error("the schedule of job %s cannot be read: %s", job_id, error)
-            why = f"the stored schedule cannot be read, so the job has ended: {error!s:.500}"
-            failure = Ending(job_id, row["scheduled_for"], None, "FAILED", dead=True)
-            endings.append((lane, failure._replace(error=why, error_code="bad_schedule")))
+            unreadable.append((head, f"its stored schedule cannot be read: {error!s:.500}"))
+            added.append(set_aside(head))
             continue
-        if due and overlap == "skip" and job_id in busy:
-            skips, due = [*skips, Skip("overlap", due[0][0], due[-1][0], len(due))], []
-        if due and overlap != "allow":
-            serial.append(job_id)
+        if fires and takes_turns(head.overlap):
+            serial.append(head.job_id)
         for skip in skips:
-            endings.append((lane, skipped(job_id, skip)))
-        for at, missed_at in due:
-            start_by = at + deadline if deadline else None
-            fire = NewFire(job_id, at, at, lane, bucket, "pending", "schedule", start_by, missed_at)
-            fires.append(fire)
-        if head is not None:
-            due_at = max(head, now + _LOOK_AGAIN) if len(due) >= room and head <= now else head
-            fires.append(NewFire(job_id, head, due_at, lane, bucket, "head", remaining=remaining))
-    await remove_fires(session, [row[:2] for row in heads])
-    await add_fires(session, fires)
+            endings.append((head.lane, skipped(head.job_id, skip)))
+        added += fires
+        if successor:
+            added.append(successor)
+    await remove_fires(session, heads)
+    await add_fires(session, added)
     await record_unborn(session, endings)
     await gate(session, serial)
+    if unreadable:
+        await _report(session, unreadable)
 
 
-async def _other_fires(session: Session, job_ids: list[str]) -> tuple[dict[str, int], set[str]]:
-    """How many occurrences of each job wait, and which jobs run a fire or await a retry."""
+def _calendar(head: DueHead) -> Calendar:
+    if head.catch_up not in _CATCH_UP:
+        raise Invalid(f"`catchUp` {quoted(head.catch_up)} is not a known value")
+    return calendar_of(read_schedule(head.schedule), head.anchor, head.job_id)
+
+
+async def _report(session: Session, unreadable: Sequence[tuple[DueHead, str]]) -> None:
+    head, why = unreadable[0]
+    more = f" (and {len(unreadable) - 1:,} more)" if len(unreadable) > 1 else ""
+    log.error("job %s%s is left as it is, and does not fire: %s", head.job_id, more, why)
+    # A head that is set aside never looks overdue, so alerts are told of it here, once.
+    fresh = [(head, why) for head, why in unreadable if head.due_at == head.scheduled_for]
+    await note_incidents(session, [Incident(head.job_id, "late", why) for head, why in fresh])
+
+
+async def _other_fires(session: Session, job_ids: list[str]) -> dict[str, OtherFires]:
     if not job_ids:
-        return {}, set()
-    rows = await session.fetch(
-        """SELECT job_id::text, max(attempts) > 0,
-            count(*) FILTER (WHERE attempts = 0 AND origin = 'schedule' AND state <> 'head')
-        FROM fires WHERE job_id = ANY ($1::uuid[]) GROUP BY fires.job_id""",
-        job_ids,
-    )
-    return {row[0]: row[2] for row in rows}, {job_id for job_id, busy, _ in rows if busy}
+        return {}
+    rows = await session.records(SQL["other_fires"], job_ids=job_ids)
+    return {row["job_id"]: OtherFires(row["waiting"], row["busy"]) for row in rows}

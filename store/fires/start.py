@@ -1,77 +1,80 @@
 """Grants attempts, renews their leases, and takes back those that did not run.
 
-No statement here waits for a row: a busy one is answered with `again`.
+A start or a renewal never waits for a row: a busy one is answered with `again`.
 """
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Literal
 
+from msgspec import Struct
+
+from ...domain.firing.endings import cancelled
 from ...domain.firing.lanes import lane_of
 from ...domain.wire import Claim, Release, Start
-from ..database import Database, Session, columns
+from ..cluster import postgres_time
+from ..database import Database
 from ..jobs.stored import lock_free_jobs
 from ..limits import LimitKey, limit_states, lock_free_limits, log_starts
-from .claim import CLAIMS, locking_claims, still_leased, unclaim
-from .finish import drop_fires
-from .waiting import gate, recall
+from ..session import Session
+from ..statements import column, columns, statements_of
+from .claim import still_leased, unclaim
+from .edit import recall
+from .record import record
+from .waiting import gate
+
+SQL = statements_of(__file__)
 
 Denial = Literal["refused", "again", "stop"]
 
-# A claim, and the position of the request that asks for it.
-_Ask = tuple[str, datetime, int, int]
 
-# A lane's key ends in a space if it has no limit.
-_GRANTABLE = "started_at IS NULL AND coalesce(start_by > now(), true) AND ($8 OR lane LIKE '% ')"
+class _Ask(Claim, gc=False):
+    request: int  # the position of the request that asks for it
 
-_START = f"""
-UPDATE fires SET started_at = statement_timestamp(), attempts = attempts + 1,
-    token = ($5::bigint[])[c.request + 1], worker_id = ($6::text[])[c.request + 1],
-    lease = ($7::float8[])[c.request + 1],
-    lease_until = statement_timestamp() + ($7::float8[])[c.request + 1] * interval '1s'
-FROM unnest($1::uuid[], $2::timestamptz[], $3::bigint[], $4::integer[])
-        AS c (job_id, scheduled_for, fence, request),
-    {locking_claims(_GRANTABLE)} f
-WHERE fires.ctid = f.ctid
-RETURNING c.fence, c.request, lane,
-    CASE WHEN attempts = 1 THEN date_part('epoch', started_at - due_at) END
-"""
+
+class _Grant(Struct, gc=False):
+    fence: int
+    request: int
+    lane: str
+    lateness: float | None
 
 
 async def start(db: Database, requests: Sequence[Start]) -> list[dict[int, Denial]]:
     """For each request, the fences that are not granted."""
-    asks = [(*claim, n) for n, request in enumerate(requests) for claim in request.claims]
-    denials: list[dict[int, Denial]] = [{} for _ in requests]
+    asks = [
+        _Ask(claim.job_id, claim.scheduled_for, claim.fence, n)
+        for n, request in enumerate(requests)
+        for claim in request.claims
+    ]
+    denied: list[tuple[_Ask, Denial]] = []
     limited: dict[LimitKey, list[_Ask]] = {}
     async with db.session() as session:
         rest = await _grant(session, requests, asks, limited=False)
-        current = await still_leased(session, [ask[:3] for ask in rest])
+        leases = await still_leased(session, rest)
         repeated, too_late = [], []
         for ask in rest:
-            fence, n = ask[2:]
-            row = current.get(fence)
-            if row is None or (row["started"] and row["token"] != requests[n].token):
-                denials[n][fence] = "refused"
-            elif row["started"] and row["notice"]:
-                denials[n][fence] = "stop"
-            elif row["started"]:
+            lease = leases.get(ask.fence)
+            if lease is None or (lease.started and lease.token != requests[ask.request].token):
+                denied.append((ask, "refused"))
+            elif lease.started and lease.notice:
+                denied.append((ask, "stop"))
+            elif lease.started:
                 repeated.append(ask)
-            elif row["too_late"]:
-                too_late.append(ask[:3])
-                denials[n][fence] = "again"
-            elif (lane := lane_of(row["lane"])).limit:
-                limited.setdefault((lane.tenant, lane.limit), []).append(ask)
+            elif lease.too_late:
+                too_late.append(ask)
+                denied.append((ask, "again"))
+            elif (lane := lane_of(lease.lane)).limit:
+                limited.setdefault(LimitKey(lane.tenant, lane.limit), []).append(ask)
             else:
-                denials[n][fence] = "again"
+                denied.append((ask, "again"))
         await unclaim(session, too_late)
-        lapsed = await renew(session, [ask[:3] for ask in repeated])
-        for *_, fence, n in repeated:
-            if fence in lapsed:
-                denials[n][fence] = lapsed[fence]
+        lapsed = await renew(session, repeated)
+        denied += [(ask, lapsed[ask.fence]) for ask in repeated if ask.fence in lapsed]
     if limited:
         async with db.transaction() as session:
-            for (*_, fence, n), denial in await _start_limited(session, requests, limited):
-                denials[n][fence] = denial
+            denied += await _start_limited(session, requests, limited)
+    denials: list[dict[int, Denial]] = [{} for _ in requests]
+    for ask, denial in denied:
+        denials[ask.request][ask.fence] = denial
     return denials
 
 
@@ -79,19 +82,22 @@ async def _grant(
     session: Session, requests: Sequence[Start], asks: list[_Ask], *, limited: bool
 ) -> list[_Ask]:
     """Starts what can start, and gives the rest."""
-    rows = await session.fetch(
-        _START,
-        *columns(asks, 4),
-        *columns([(request.token, request.worker_id, request.lease) for request in requests], 3),
-        limited,
+    grants = await session.rows(
+        SQL["start"],
+        _Grant,
+        **columns(asks, _Ask),
+        tokens=column(requests, "token"),
+        workers=column(requests, "worker_id"),
+        leases=column(requests, "lease"),
+        limited=limited,
     )
     tallies = session.tallies
-    for _, _, lane, lateness in rows:
-        tallies[lane].count_start(lateness)
-    if len(rows) == len(asks):
+    for grant in grants:
+        tallies[grant.lane].count_start(grant.lateness)
+    if len(grants) == len(asks):
         return []
-    granted = {row[:2] for row in rows}
-    return [ask for ask in asks if ask[2:] not in granted]
+    granted = {(grant.fence, grant.request) for grant in grants}
+    return [ask for ask in asks if (ask.fence, ask.request) not in granted]
 
 
 async def _start_limited(
@@ -112,54 +118,44 @@ async def _start_limited(
             rest = await _grant(session, requests, asks[:room], limited=True)
             again += rest
             if state and state.rate and (started := len(asks[:room]) - len(rest)):
-                at = await session.fetchval("SELECT statement_timestamp()")
+                at = await postgres_time(session)
                 await log_starts(session, key, state.starts_after(at, started))
-    returned = await unclaim(session, [ask[:3] for ask in excess])
-    return [(ask, "refused" if ask[2] in returned else "again") for ask in again + excess]
+    returned = await unclaim(session, excess)
+    return [(ask, "refused" if ask.fence in returned else "again") for ask in again + excess]
 
 
 async def renew(session: Session, claims: Sequence[Claim]) -> dict[int, Denial]:
     """Extends the leases of running fires. Gives the fences that are lost, busy or aborted."""
     if not claims:
         return {}
-    rows = await session.fetch(
-        f"""UPDATE fires SET lease_until = now() + lease * interval '1s'
-        FROM {CLAIMS}, {locking_claims("started_at IS NOT NULL")} f
-        WHERE fires.ctid = f.ctid RETURNING c.fence, notice = 'aborted'""",
-        *columns(claims, 3),
-    )
-    renewed = {fence for fence, _ in rows}
-    stops: dict[int, Denial] = {fence: "stop" for fence, aborted in rows if aborted}
-    return stops | await denials_of(session, [claim for claim in claims if claim[2] not in renewed])
+    rows = await session.records(SQL["renew"], **columns(claims, Claim))
+    renewed = {row["fence"] for row in rows}
+    stops: dict[int, Denial] = {row["fence"]: "stop" for row in rows if row["aborted"]}
+    return stops | await denials_of(session, [c for c in claims if c.fence not in renewed])
 
 
 async def release(session: Session, request: Release) -> dict[int, Denial]:
     """Puts fires back as if they had never been claimed."""
-    locked = await lock_free_jobs(session, {job_id for job_id, _, _ in request.claims})
-    claims = [claim for claim in request.claims if claim[0] in locked]
+    locked = await lock_free_jobs(session, {claim.job_id for claim in request.claims})
+    claims = [claim for claim in request.claims if claim.job_id in locked]
     before = await still_leased(session, claims)
     returned = await unclaim(session, claims, request.token, request.delay)
     # Jobs that changed while these fires counted as running have yet to have their say.
-    noticed = [claim for claim in claims if claim[2] in returned and before[claim[2]]["notice"]]
-    if noticed:
-        job_ids = {job_id for job_id, _, _ in noticed}
+    if noticed := [c for c in claims if c.fence in returned and before[c.fence].notice]:
+        job_ids = {claim.job_id for claim in noticed}
         await recall(session, job_ids)
-        dropped = [claim[:2] for claim in noticed if before[claim[2]]["notice"] != "changed"]
-        await drop_fires(session, dropped, "the job was cancelled or rescheduled")
+        why = "the job was cancelled or rescheduled"
+        dropped = [claim for claim in noticed if before[claim.fence].notice != "changed"]
+        await record(session, [cancelled(c.job_id, c.scheduled_for, why) for c in dropped])
         await gate(session, job_ids)
-    return await denials_of(
-        session,
-        [claim for claim in request.claims if claim[2] not in returned],
-        token=request.token,
-    )
+    rest = [claim for claim in request.claims if claim.fence not in returned]
+    return await denials_of(session, rest, token=request.token)
 
 
 async def denials_of(
     session: Session, claims: Sequence[Claim], token: int | None = None
 ) -> dict[int, Denial]:
     """Why nothing was done about these claims. With `token`, others' attempts are refused."""
-    current = await still_leased(session, claims)
-    mine = {
-        fence for fence, row in current.items() if token is None or row["token"] in (None, token)
-    }
-    return {fence: "again" if fence in mine else "refused" for _, _, fence in claims}
+    leases = (await still_leased(session, claims)).values()
+    mine = {lease.fence for lease in leases if token is None or lease.token in (None, token)}
+    return {claim.fence: "again" if claim.fence in mine else "refused" for claim in claims}

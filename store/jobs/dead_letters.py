@@ -1,13 +1,38 @@
-"""Finds and removes dead letters: the fires that failed for good."""
+"""Adds, finds and removes dead letters: the fires that failed for good."""
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import NamedTuple
 
-from asyncpg import Record
-
-from ..database import Parameters, Session
+from ...domain.firing.fires import FireKey
+from ...domain.models import DeadLetter
+from ..session import Session, rows_as
+from ..statements import Parameters, columns, statements_of
 from .history import RunFilter, has_labels
 from .lists import FEW_JOBS, rarest_label
+
+SQL = statements_of(__file__)
+
+
+class NewLetter(NamedTuple):
+    fire_id: str
+    job_id: str
+    scheduled_for: datetime
+    attempts: int
+    tenant: str
+    task: str
+    error: str | None
+    error_code: str | None
+
+
+class Replayable(NamedTuple):
+    fire_id: str
+    job_id: str
+
+
+async def add_dead_letters(session: Session, letters: Sequence[NewLetter]) -> None:
+    if letters:
+        await session.run(SQL["add_dead_letters"], **columns(letters, NewLetter))
 
 
 async def list_dead_letters(
@@ -16,14 +41,14 @@ async def list_dead_letters(
     wanted: RunFilter,
     most: int,
     before: tuple[datetime, str] | None = None,
-) -> list[Record]:
+) -> list[DeadLetter]:
     """Newest first."""
     p = Parameters()
     conditions = await _conditions(session, p, tenant, wanted, None)
     if before:
         last = f"{p(before[0], 'timestamptz')}, {p(before[1], 'uuid')}"
         conditions += f" AND (failed_at, fire_id) < ({last})"
-    return await session.fetch(
+    rows = await session.fetch(
         f"""SELECT fire_id::text, job_id::text,
             (SELECT name FROM jobs WHERE id = d.job_id) AS job_name,
             task AS type, scheduled_for, failed_at, attempts, error, error_code
@@ -31,32 +56,27 @@ async def list_dead_letters(
         ORDER BY failed_at DESC, d.fire_id DESC LIMIT {p(most, "integer")}""",
         *p.values,
     )
+    return rows_as(DeadLetter, rows)
 
 
 async def find_replayable(
     session: Session, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None, most: int
-) -> list[Record]:
-    """Oldest first, as fire id and job id. A cancelled job stays cancelled."""
+) -> list[Replayable]:
+    """Oldest first. A cancelled job stays cancelled."""
     p = Parameters()
-    return await session.fetch(
+    rows = await session.fetch(
         f"""SELECT fire_id::text, job_id::text FROM dead_letters d
         WHERE {await _conditions(session, p, tenant, wanted, fire_ids)}
           AND (SELECT status <> 'CANCELLED' FROM jobs WHERE id = d.job_id)
         ORDER BY failed_at, d.fire_id LIMIT {p(most, "integer")}""",
         *p.values,
     )
+    return rows_as(Replayable, rows)
 
 
-async def take_dead_letters(
-    session: Session, fire_ids: Sequence[str]
-) -> list[tuple[str, datetime]]:
-    """Removes those still there, and gives their jobs and scheduled times, oldest first."""
-    rows = await session.fetch(
-        """DELETE FROM dead_letters WHERE fire_id = ANY ($1::uuid[])
-        RETURNING scheduled_for, job_id::text""",
-        fire_ids,
-    )
-    return [(job_id, at) for at, job_id in sorted(map(tuple, rows))]
+async def take_dead_letters(session: Session, fire_ids: Sequence[str]) -> list[FireKey]:
+    """Removes those still there, and gives their fires, oldest first."""
+    return await session.rows(SQL["take_dead_letters"], FireKey, fire_ids=fire_ids)
 
 
 async def _conditions(

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from asyncpg import Record
-
 from ...domain.firing.lanes import lanes_of_tenant
-from ..database import Parameters, Session
+from ..session import Session, rows_as
+from ..statements import Parameters, statements_of
 from .lists import FEW_JOBS, rarest_label
+from .runs import StoredRun
+
+SQL = statements_of(__file__)
 
 
 class RunFilter(NamedTuple):
@@ -27,7 +29,7 @@ def has_labels(p: Parameters, job_id: str, labels: Sequence[str]) -> str:
 
 async def list_running(
     session: Session, tenant: str, wanted: RunFilter, before: int | None, most: int
-) -> list[Record]:
+) -> list[StoredRun]:
     """By falling fence."""
     p = Parameters()
     if wanted.job_id:
@@ -42,18 +44,19 @@ async def list_running(
         conditions.append(f"split_part(lane, ' ', 2) = {p(wanted.task, 'text')}")
     if wanted.labels:
         conditions.append(has_labels(p, "fires.job_id", wanted.labels))
-    return await session.fetch(
+    rows = await session.fetch(
         f"""SELECT job_id::text, fence AS id, split_part(lane, ' ', 2) AS task, scheduled_for,
-            started_at, attempts AS attempt, 'RUNNING' AS status, worker_id
+            started_at, attempts AS attempt, worker_id
         FROM fires WHERE {" AND ".join(conditions)}
         ORDER BY fence DESC LIMIT {p(most, "integer")}""",
         *p.values,
     )
+    return [StoredRun(tenant=tenant, finished_at=None, status="RUNNING", **row) for row in rows]
 
 
 async def list_finished(
     session: Session, tenant: str, wanted: RunFilter, before: tuple[datetime, int] | None, most: int
-) -> list[Record]:
+) -> list[StoredRun]:
     """Newest first. Each way in reads one index, and takes the newest runs of each of its keys."""
     p = Parameters()
     label, jobs = await rarest_label(session, tenant, wanted.labels)
@@ -84,14 +87,15 @@ async def list_finished(
     if wanted.labels:
         bounds.append(has_labels(p, "r.job_id", wanted.labels))
     newest = f"ORDER BY finished_at DESC, id DESC LIMIT {p(most, 'integer')}"
-    return await session.fetch(
-        f"""SELECT job_id::text, id, task, scheduled_for, started_at, finished_at, attempt,
+    rows = await session.fetch(
+        f"""SELECT tenant, job_id::text, id, task, scheduled_for, started_at, finished_at, attempt,
             status::text, occurrences, worker_id, result, result_truncated, error, error_code
         FROM {keys} keys (key),
             LATERAL (SELECT * FROM job_runs r WHERE {" AND ".join(bounds)} {newest}) runs
         {newest}""",
         *p.values,
     )
+    return rows_as(StoredRun, rows)
 
 
 def _keys_of_tenant(p: Parameters, tenant: str, wanted: RunFilter) -> tuple[str, str]:
@@ -119,10 +123,7 @@ async def succeeded_among(
     """Which of a job's occurrences, given in order, history shows to have succeeded."""
     if not times:
         return set()
-    rows = await session.fetch(
-        """SELECT scheduled_for FROM job_runs
-        WHERE job_id = $1 AND finished_at >= $2 AND scheduled_for BETWEEN $2 AND $3
-          AND status::text = 'SUCCEEDED'""",
-        *(job_id, times[0], times[-1]),
+    found = await session.column(
+        SQL["succeeded_between"], job_id=job_id, first=times[0], last=times[-1]
     )
-    return {at for (at,) in rows} & set(times)
+    return set(found) & set(times)

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..database import Session, columns
+from ..session import Session
+from ..statements import columns, statements_of
+
+SQL = statements_of(__file__)
 
 
 class Keyed(NamedTuple):
@@ -11,6 +14,10 @@ class Keyed(NamedTuple):
     key: str
     fingerprint: bytes
     answer: bytes | None = None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.tenant, self.key
 
 
 async def take_keys(session: Session, requests: Sequence[Keyed]) -> list[Keyed | None]:
@@ -20,41 +27,29 @@ async def take_keys(session: Session, requests: Sequence[Keyed]) -> list[Keyed |
     """
     firsts: dict[tuple[str, str], Keyed] = {}
     for request in requests:
-        firsts.setdefault(request[:2], request)
-    rows = await session.fetch(
-        """INSERT INTO idempotency_keys
-        SELECT *, now() + interval '24 hours'
-        FROM unnest($1::text[], $2::text[], $3::bytea[], $4::bytea[])
-        ON CONFLICT (tenant, key) DO UPDATE SET fingerprint = excluded.fingerprint,
-            answer = excluded.answer, expires_at = excluded.expires_at
-        WHERE idempotency_keys.expires_at <= now()
-        RETURNING tenant, key""",
-        *columns([firsts[key] for key in sorted(firsts)], 4),
-    )
-    taken = {(tenant, key) for tenant, key in rows}
-    earlier = firsts | await find_keys(session, [key for key in firsts if key not in taken])
+        firsts.setdefault(request.identity, request)
+    in_order = [firsts[identity] for identity in sorted(firsts)]
+    rows = await session.records(SQL["take_keys"], **columns(in_order, Keyed))
+    taken = {(row["tenant"], row["key"]) for row in rows}
+    stored = await find_keys(session, [first for first in in_order if first.identity not in taken])
+    firsts |= {earlier.identity: earlier for earlier in stored}
     return [
-        None if request[:2] in taken and firsts[request[:2]] is request else earlier[request[:2]]
+        None
+        if (first := firsts[request.identity]) is request and first.identity in taken
+        else first
         for request in requests
     ]
 
 
-async def find_keys(
-    session: Session, keys: Sequence[tuple[str, str]]
-) -> dict[tuple[str, str], Keyed]:
-    if not keys:
-        return {}
-    rows = await session.fetch(
-        """SELECT k.*, i.* FROM unnest($1::text[], $2::text[]) AS k (tenant, key), LATERAL (
-            SELECT fingerprint, answer FROM idempotency_keys
-            WHERE tenant = k.tenant AND key = k.key AND coalesce(expires_at > now()) LIMIT 1) i""",
-        *columns(keys, 2),
-    )
-    return {(row[0], row[1]): Keyed(*row) for row in rows}
+async def find_keys(session: Session, requests: Sequence[Keyed]) -> list[Keyed]:
+    """The earlier requests that had these requests' keys."""
+    if not requests:
+        return []
+    tenants, keys = [r.tenant for r in requests], [r.key for r in requests]
+    return await session.rows(SQL["find_keys"], Keyed, tenants=tenants, keys=keys)
 
 
 async def store_answer(session: Session, request: Keyed) -> None:
-    await session.execute(
-        "UPDATE idempotency_keys SET answer = $3 WHERE tenant = $1 AND key = $2",
-        *(request.tenant, request.key, request.answer),
+    await session.run(
+        SQL["store_answer"], tenant=request.tenant, key=request.key, answer=request.answer
     )

@@ -5,11 +5,17 @@ from datetime import datetime
 from typing import NamedTuple
 
 from asyncpg import Record
+from msgspec import Struct
 
 from ...domain.firing.lanes import lanes_of_tenant
 from ...domain.ids import creation_time, first_job_id_at
-from ..database import Parameters, Session
-from .stored import JOB_COLUMNS
+from ...domain.jobs.job import StoredJob
+from ..session import Session
+from ..statements import Parameters, statements_of
+from .definitions import COLUMNS, stored_job
+from .runs import StoredRun
+
+SQL = statements_of(__file__, definition=", ".join(COLUMNS))
 
 # A page ends early once its payloads add up to this.
 PAGE_BYTES = 16 * 1024 * 1024
@@ -17,19 +23,30 @@ PAGE_BYTES = 16 * 1024 * 1024
 FEW_JOBS = 2000
 
 _LAST_ID = "ffffffff-ffff-ffff-ffff-ffffffffffff"
+_RUN = [name for name in StoredRun.__struct_fields__ if name not in ("tenant", "job_id")]
 
-_VIEW = f"{JOB_COLUMNS}, created_at, updated_at, attempts, last_run, last_failure"
-_ACTIVITY = """LATERAL (
-    SELECT max(attempts) FILTER (WHERE started_at IS NOT NULL) AS running_attempt,
-        bool_or(state = 'leased') AS leased,
-        min(scheduled_for) FILTER (WHERE state = 'head') AS head_at,
-        min(due_at) FILTER (WHERE started_at IS NULL) AS next_due_at,
-        min(due_at) FILTER (WHERE state IN ('head', 'pending', 'leased') AND started_at IS NULL)
-            AS free_due_at,
-        bool_or(state = 'held' AND due_at <= now()) AS held,
-        bool_or(attempts > 0 AND started_at IS NULL) AS retrying,
-        now()
-    FROM fires WHERE job_id = page.job_id) activity"""
+
+class Activity(NamedTuple):
+    """What a job's fires are doing at the moment `now`."""
+
+    running_attempt: int | None
+    leased: bool | None
+    head_at: datetime | None
+    next_due_at: datetime | None  # of the fires that have not started
+    free_due_at: datetime | None  # of those among them that are not held
+    held: bool | None  # one that is due
+    retrying: bool | None
+    now: datetime
+
+
+class ListedJob(Struct):
+    job: StoredJob
+    created_at: datetime
+    updated_at: datetime
+    attempts: int
+    last_run: StoredRun | None
+    last_failure: StoredRun | None
+    activity: Activity
 
 
 class JobFilter(NamedTuple):
@@ -42,20 +59,15 @@ class JobFilter(NamedTuple):
     name_prefix: str | None = None
 
 
-async def read_jobs(session: Session, tenant: str, job_ids: Sequence[str]) -> list[Record]:
+async def read_jobs(session: Session, tenant: str, job_ids: Sequence[str]) -> list[ListedJob]:
     """In the order given. Those that do not exist, or are another tenant's, are left out."""
-    return await session.fetch(
-        f"""SELECT j.*, activity.* FROM unnest($2::uuid[]) AS page (job_id), LATERAL (
-            SELECT {_VIEW} FROM jobs WHERE id = page.job_id AND coalesce(tenant = $1) LIMIT 1
-        ) j, {_ACTIVITY}""",
-        tenant,
-        job_ids,
-    )
+    rows = await session.records(SQL["read_jobs"], tenant=tenant, job_ids=job_ids)
+    return [_listed(row) for row in rows]
 
 
 async def list_jobs(
     session: Session, tenant: str, wanted: JobFilter, after: tuple[str, str] | None, most: int
-) -> tuple[list[Record], bool]:
+) -> tuple[list[ListedJob], bool]:
     """A page after the job with that id and name, and whether more follow."""
     p = Parameters()
     order = "job_id DESC"
@@ -70,16 +82,32 @@ async def list_jobs(
             ids = _by_label(p, p(tenant, "text"), label, wanted, after)
         else:
             ids = _by_group(p, p(tenant, "text"), wanted, after, most + 1)
+    # One statement finds the page and reads it, so that each job is shown as it matched.
+    read = SQL["read_jobs"].filled(tenant=p(tenant, "text"), job_ids="ARRAY(TABLE page)")
     rows = await session.fetch(
-        f"""SELECT j.*, activity.*, page.following FROM (
-            SELECT *, lead(true) OVER page AS following, sum(size) OVER page - size AS bytes_before
+        f"""WITH found AS MATERIALIZED (
+            SELECT job_id, row_number() OVER page AS place, sum(size) OVER page - size AS before
             FROM ({ids} LIMIT {p(most + 1, "integer")}) ids WINDOW page AS (ORDER BY {order})
-            ORDER BY {order} LIMIT {p(most, "integer")}
-        ) page, LATERAL (SELECT {_VIEW} FROM jobs WHERE id = page.job_id LIMIT 1) j, {_ACTIVITY}
-        WHERE page.bytes_before < {PAGE_BYTES}""",
+        ), page AS MATERIALIZED (
+            SELECT job_id FROM found
+            WHERE place <= {p(most, "integer")} AND before < {PAGE_BYTES} ORDER BY place
+        )
+        SELECT *, (SELECT count(*) FROM found) AS found FROM ({read.text}) jobs""",
         *p.values,
     )
-    return rows, bool(rows and rows[-1]["following"])
+    return [_listed(row) for row in rows], bool(rows and rows[0]["found"] > len(rows))
+
+
+def _listed(row: Record) -> ListedJob:
+    job = stored_job(row)
+    last_run, last_failure = (
+        run and StoredRun(job.tenant, job.id, **{name: run[name] for name in _RUN})
+        for run in (row["last_run"], row["last_failure"])
+    )
+    activity = Activity(*[row[name] for name in Activity._fields])
+    return ListedJob(
+        job, row["created_at"], row["updated_at"], row["attempts"], last_run, last_failure, activity
+    )
 
 
 async def rarest_label(
@@ -88,38 +116,24 @@ async def rarest_label(
     """The label that the fewest jobs have, and how many, counting up to FEW_JOBS."""
     if not labels:
         return None, 0
-    row = await session.fetchrow(
-        f"""SELECT wanted, (SELECT count(*) FROM (
-            SELECT FROM job_labels WHERE tenant = $1 AND label = wanted LIMIT {FEW_JOBS}) some_jobs)
-        FROM unnest($2::text[]) AS wanted ORDER BY 2 LIMIT 1""",
-        tenant,
-        labels,
-    )
-    assert row is not None
-    return row[0], row[1]
+    (row,) = await session.records(SQL["rarest_label"], tenant=tenant, labels=labels, most=FEW_JOBS)
+    return row["label"], row["jobs"]
 
 
 async def labelled_ids(
     session: Session, tenant: str, label: str, after: str | None, most: int
 ) -> list[str]:
-    rows = await session.fetch(
-        """SELECT job_id::text FROM job_labels WHERE tenant = $1 AND label = $2 AND job_id < $3
-        ORDER BY job_labels.job_id DESC LIMIT $4""",
-        *(tenant, label, after or _LAST_ID, most),
+    return await session.column(
+        SQL["labelled_ids"], tenant=tenant, label=label, before=after or _LAST_ID, most=most
     )
-    return [job_id for (job_id,) in rows]
 
 
 async def matching_ids(
     session: Session, job_ids: Sequence[str], labels: Sequence[str], *, finished_too: bool
 ) -> list[str]:
-    rows = await session.fetch(
-        """SELECT id::text FROM jobs WHERE id = ANY ($1::uuid[]) AND labels @> $2 AND (
-            finished_at IS NULL
-            OR $3 AND EXISTS (SELECT FROM fires WHERE job_id = jobs.id OFFSET 0))""",
-        *(job_ids, labels, finished_too),
+    return await session.column(
+        SQL["matching_ids"], job_ids=job_ids, labels=labels, finished_too=finished_too
     )
-    return [job_id for (job_id,) in rows]
 
 
 def _matches(p: Parameters, wanted: JobFilter) -> str:
@@ -222,16 +236,3 @@ def _by_group(
             ORDER BY created_at DESC, id DESC LIMIT {limit}) newest
         ORDER BY id DESC LIMIT {limit}"""
     return _matching(p, newest, JobFilter())
-
-
-async def list_events(session: Session, job_id: str, before: int | None, most: int) -> list[Record]:
-    """Newest first. The job's creation is event 0."""
-    return await session.fetch(
-        """SELECT * FROM (
-            (SELECT id, action, key_id, at, detail FROM job_events
-             WHERE job_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3)
-            UNION ALL
-            SELECT 0, 'created', created_by, created_at, NULL FROM jobs WHERE id = $1 AND 0 < $2
-        ) events ORDER BY id DESC LIMIT $3""",
-        *(job_id, (1 << 62) if before is None else before, most),
-    )

@@ -13,12 +13,12 @@ from datetime import date
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from asyncpg import Record
 from msgspec import json
 
 from ...config.settings import Settings
 from ...domain.models import Run
 from ...domain.problems import Invalid, Unavailable
+from ..jobs.runs import StoredRun
 
 PART_BYTES = 32 * 1024 * 1024  # before compression
 
@@ -27,13 +27,13 @@ _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
 class Archive:
-    def __init__(self, settings: Settings, view: Callable[[str, Record], Run]) -> None:
-        """`view` makes of a job's id and a row the run that the API shows."""
+    def __init__(self, settings: Settings, view: Callable[[StoredRun], Run]) -> None:
+        """`view` makes of a row the run that the API shows."""
         self._place = _place(settings.archive_url or "")
         self._namespace = settings.namespace
         self._view = view
 
-    async def write(self, day: date, pages: AsyncIterable[Sequence[Record]]) -> None:
+    async def write(self, day: date, pages: AsyncIterable[Sequence[StoredRun]]) -> None:
         """Returns once every row is stored durably. Raises `Unavailable` if one is not."""
         part, number = bytearray(), 1
         async for page in pages:
@@ -44,9 +44,9 @@ class Archive:
         if part:
             await self._put(day, number, part)
 
-    def _line(self, row: Record) -> bytes:
-        run = json.encode(self._view(str(row["job_id"]), row)).translate(_ONE_LINE)
-        return b'{"tenant":%s,%s\n' % (json.encode(row["tenant"]), run[1:])
+    def _line(self, row: StoredRun) -> bytes:
+        run = json.encode(self._view(row)).translate(_ONE_LINE)
+        return b'{"tenant":%s,%s\n' % (json.encode(row.tenant), run[1:])
 
     async def _put(self, day: date, number: int, part: bytearray) -> None:
         content = await asyncio.to_thread(gzip.compress, part, 6, mtime=0)
@@ -112,17 +112,17 @@ def _gist(error: Exception) -> str:
 
 
 def _place(url: str) -> _Folder | _Bucket:
-    mend = "TICKWHEEL_ARCHIVE_URL must be a folder's path, file:///folder or s3://bucket/prefix"
+    advice = "TICKWHEEL_ARCHIVE_URL must be a folder's path, file:///folder or s3://bucket/prefix"
     if "://" not in url:
         return _Folder(Path(url).expanduser().absolute())
     try:
         parts = urlsplit(url)
     except ValueError:
-        raise Invalid(mend) from None
+        raise Invalid(advice) from None
     if parts.query or parts.fragment or "@" in parts.netloc or ":" in parts.netloc:
-        raise Invalid(f"{mend}; an endpoint and credentials go into AWS_* variables")
+        raise Invalid(f"{advice}; an endpoint and credentials go into AWS_* variables")
     if parts.scheme == "file" and parts.path and parts.netloc in ("", "localhost"):
         return _Folder(Path(unquote(parts.path)))
     if parts.scheme == "s3" and parts.netloc:
         return _Bucket(parts.netloc, parts.path.strip("/"))
-    raise Invalid(mend)
+    raise Invalid(advice)

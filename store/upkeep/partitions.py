@@ -1,15 +1,17 @@
 """History's daily partitions, by UTC date."""
 
 from collections.abc import AsyncIterator
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
+from uuid import UUID
 
-from asyncpg import Record
+from ..database import Database
+from ..jobs.runs import StoredRun
+from ..session import Session
+from ..statements import statements_of
 
-from ..database import Database, Session
+SQL = statements_of(__file__)
 
 DAYS_AHEAD = 14
-
-_PAGE = 1000
 
 
 def _name(day: date) -> str:
@@ -17,17 +19,15 @@ def _name(day: date) -> str:
 
 
 async def partition_days(session: Session) -> list[date]:
-    rows = await session.fetch(
-        "SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = 'job_runs'::regclass"
-    )
-    return sorted(date.fromisoformat(name[-8:]) for (name,) in rows)
+    names = await session.column(SQL["partition_names"])
+    return sorted(date.fromisoformat(name[-8:]) for name in names)
 
 
 async def create_partitions(session: Session, days: list[date] | None = None) -> None:
     """Makes the missing ones among `days`: by default, from yesterday to weeks ahead."""
-    await session.execute("SELECT pg_advisory_xact_lock('job_runs'::regclass::oid::bigint)")
+    await session.run(SQL["take_turn"])
     if days is None:
-        today = await session.fetchval("SELECT current_date")
+        today = await session.value(SQL["day_of"], ago=timedelta(0))
         days = [today + timedelta(days=ahead) for ahead in range(-1, DAYS_AHEAD + 1)]
     for day in sorted(set(days) - set(await partition_days(session))):
         # Unlike `CREATE TABLE ... PARTITION OF`, attaching does not hold up inserts.
@@ -40,7 +40,7 @@ async def create_partitions(session: Session, days: list[date] | None = None) ->
 
 async def expired_days(session: Session, kept: timedelta) -> list[date]:
     """The days whose last moment is longer ago than `kept`."""
-    first_kept = await session.fetchval("SELECT (now() - $1::interval)::date", kept)
+    first_kept = await session.value(SQL["day_of"], ago=kept)
     return [day for day in await partition_days(session) if day < first_kept]
 
 
@@ -49,18 +49,14 @@ async def drop_partition(session: Session, day: date) -> None:
     await session.execute(f"SET LOCAL lock_timeout = 100; DROP TABLE IF EXISTS {_name(day)}")
 
 
-async def read_partition(db: Database, day: date) -> AsyncIterator[list[Record]]:
+async def read_partition(db: Database, day: date) -> AsyncIterator[list[StoredRun]]:
     """A past day's rows, a page at a time, with no snapshot held in between."""
-    after: tuple[object, ...] = ("00000000-0000-0000-0000-000000000000", None, 0)
+    statement = SQL["read_day"].filled(partition=_name(day))
+    after = {"job_id": UUID(int=0), "finished_at": datetime.fromtimestamp(0, UTC), "id": 0}
     while True:
         async with db.session() as session:
-            rows = await session.fetch(
-                f"SELECT * FROM {_name(day)}"
-                " WHERE (job_id, finished_at, id) > ($1, coalesce($2, 'epoch'::timestamptz), $3)"
-                f" ORDER BY job_id, finished_at, id LIMIT {_PAGE}",
-                *after,
-            )
-        if not rows:
+            runs = await session.rows(statement, StoredRun, **after)
+        if not runs:
             return
-        yield rows
-        after = (rows[-1]["job_id"], rows[-1]["finished_at"], rows[-1]["id"])
+        yield runs
+        after = {name: getattr(runs[-1], name) for name in after}

@@ -8,7 +8,10 @@ from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from ..database import Session
+from ..session import Session
+from ..statements import Statement, statements_of
+
+SQL = statements_of(__file__)
 
 STEP = 1000
 EVENTS_KEPT = 100
@@ -20,106 +23,44 @@ Steps = Callable[[], AbstractAsyncContextManager[Session]]
 _STATS_KEPT = timedelta(hours=25)
 _DEPARTED_KEPT = timedelta(hours=1)
 
-_REMOVE_JOBS = """
-WITH removed AS (
-    DELETE FROM jobs WHERE ctid = ANY (ARRAY(
-        SELECT j.ctid FROM unnest($1::uuid[]) AS old (id), LATERAL (
-            SELECT ctid FROM jobs WHERE id = old.id LIMIT 1) j
-        WHERE NOT EXISTS (SELECT FROM fires WHERE job_id = old.id OFFSET 0)
-          AND NOT EXISTS (SELECT FROM dead_letters WHERE job_id = old.id OFFSET 0)))
-    RETURNING id, tenant, labels
-), events AS (
-    DELETE FROM job_events WHERE ctid = ANY (ARRAY(
-        SELECT e.ctid FROM removed, LATERAL (
-            SELECT ctid FROM job_events WHERE job_id = removed.id OFFSET 0) e))
-)
-DELETE FROM job_labels WHERE ctid = ANY (ARRAY(
-    SELECT l.ctid FROM removed, unnest(labels) AS gone, LATERAL (
-        SELECT ctid FROM job_labels
-        WHERE tenant = removed.tenant AND label = gone AND job_id = removed.id LIMIT 1) l))
-"""
-
 
 async def remove_finished_jobs(steps: Steps, kept: timedelta) -> None:
     """A job stays while it has a dead letter to replay, or an attempt that still runs."""
-    after = (datetime.fromtimestamp(0, UTC), UUID(int=0))
+    after = {"finished_at": datetime.fromtimestamp(0, UTC), "id": UUID(int=0)}
     while True:
         async with steps() as session:
-            rows = await session.fetch(
-                f"""SELECT finished_at, id FROM jobs
-                WHERE (finished_at, id) > ($1, $2) AND finished_at < now() - $3::interval
-                ORDER BY finished_at, id LIMIT {STEP} FOR UPDATE SKIP LOCKED""",
-                *after,
-                kept,
-            )
+            rows = await session.records(SQL["lock_old_jobs"], **after, kept=kept, step=STEP)
             if rows:
                 # A new statement, to see what was committed just before the locks were had.
-                await session.execute(_REMOVE_JOBS, [row["id"] for row in rows])
+                await session.run(SQL["remove_jobs"], job_ids=[row["id"] for row in rows])
         if len(rows) < STEP:
             return
-        after = (rows[-1]["finished_at"], rows[-1]["id"])
+        after = dict(rows[-1])
 
 
 async def remove_idempotency_keys(steps: Steps) -> None:
-    await _remove(steps, "idempotency_keys", "expires_at", timedelta(0))
+    await _remove(steps, SQL["remove_idempotency_keys"], timedelta(0))
 
 
 async def remove_dead_letters(steps: Steps, kept: timedelta) -> None:
-    await _remove(steps, "dead_letters", "failed_at", kept, by_tenant=True)
+    await _remove(steps, SQL["remove_dead_letters"], kept)
 
 
 async def remove_stats(steps: Steps) -> None:
-    await _remove(steps, "stats", "at", _STATS_KEPT, by_tenant=True)
+    await _remove(steps, SQL["remove_stats"], _STATS_KEPT)
 
 
 async def remove_departed(steps: Steps) -> None:
     """The rows of nodes and executors. One that comes back writes its row again."""
-    for table in ("nodes", "executors"):
-        await _remove(steps, table, "lease_until", _DEPARTED_KEPT)
+    await _remove(steps, SQL["remove_nodes"], _DEPARTED_KEPT)
+    await _remove(steps, SQL["remove_executors"], _DEPARTED_KEPT)
 
 
-async def _remove(
-    steps: Steps, table: str, time: str, kept: timedelta, *, by_tenant: bool = False
-) -> None:
-    """`by_tenant` is for tables whose index has the tenant before the time."""
-    source = "tenants" if by_tenant else "(SELECT) once"
-    statement = f"""WITH removed AS (
-        DELETE FROM {table} WHERE ctid = ANY (ARRAY(
-            SELECT old.ctid FROM {source}, LATERAL (
-                SELECT ctid FROM {table}
-                WHERE {"tenant = tenants.name AND" * by_tenant} {time} < now() - $1::interval
-                ORDER BY {time} LIMIT {STEP} FOR UPDATE SKIP LOCKED) old
-            LIMIT {STEP}))
-        RETURNING true
-    ) SELECT count(*) FROM removed"""
+async def _remove(steps: Steps, statement: Statement, kept: timedelta) -> None:
     removed = STEP
     while removed == STEP:
         async with steps() as session:
-            removed = await session.fetchval(statement, kept)
-
-
-_TRIM_EVENTS = f"""
-WITH RECURSIVE walk AS (
-    (SELECT job_id FROM job_events WHERE job_id > $1 ORDER BY job_id LIMIT 1)
-    UNION ALL
-    SELECT following.job_id FROM walk, LATERAL (
-        SELECT job_id FROM job_events WHERE job_id > walk.job_id ORDER BY job_id LIMIT 1) following
-), visited AS MATERIALIZED (
-    SELECT job_id FROM walk LIMIT {STEP // 10}
-), removed AS (
-    DELETE FROM job_events WHERE ctid = ANY (ARRAY(
-        SELECT old.ctid FROM visited, LATERAL (
-            SELECT id FROM job_events WHERE job_id = visited.job_id
-            ORDER BY id DESC OFFSET {EVENTS_KEPT} LIMIT 1
-        ) surplus, LATERAL (
-            SELECT ctid, at FROM job_events WHERE job_id = visited.job_id AND id <= surplus.id
-            ORDER BY id LIMIT {STEP}
-        ) old WHERE old.at < now() - $2::interval LIMIT {STEP}))
-    RETURNING true
-)
-SELECT CASE WHEN (SELECT count(*) FROM removed) = {STEP} THEN $1
-            ELSE (SELECT job_id FROM visited ORDER BY job_id DESC LIMIT 1) END
-"""
+            removed = len(await session.records(statement, kept=kept, step=STEP))
 
 
 async def trim_job_events(steps: Steps, kept: timedelta) -> None:
@@ -127,26 +68,9 @@ async def trim_job_events(steps: Steps, kept: timedelta) -> None:
     after = UUID(int=0)
     while after is not None:
         async with steps() as session:
-            after = await session.fetchval(_TRIM_EVENTS, after, kept)
-
-
-_FOLD_ALERT_EVENTS = f"""
-WITH crowded AS (
-    SELECT tenant, name FROM alerts WHERE EXISTS (
-        SELECT FROM alert_events e WHERE e.tenant = alerts.tenant AND e.alert = alerts.name
-        OFFSET {STEP})
-    LIMIT 1 FOR UPDATE SKIP LOCKED
-), removed AS (
-    DELETE FROM alert_events WHERE ctid = ANY (ARRAY(
-        SELECT oldest.ctid FROM crowded, LATERAL (
-            SELECT ctid FROM alert_events WHERE tenant = crowded.tenant AND alert = crowded.name
-            ORDER BY id LIMIT {STEP}) oldest))
-    RETURNING *
-)
-INSERT INTO alert_events (tenant, alert, id, kind, count, samples) OVERRIDING SYSTEM VALUE
-SELECT tenant, alert, min(id), kind, sum(count), (array_agg(samples ORDER BY id))[1]
-FROM removed GROUP BY tenant, alert, kind RETURNING true
-"""
+            after = await session.value(
+                SQL["trim_job_events"], after=after, latest=EVENTS_KEPT, kept=kept, step=STEP
+            )
 
 
 async def fold_alert_events(steps: Steps) -> None:
@@ -154,4 +78,4 @@ async def fold_alert_events(steps: Steps) -> None:
     folded = True
     while folded:
         async with steps() as session:
-            folded = await session.fetchval(_FOLD_ALERT_EVENTS)
+            folded = await session.value(SQL["fold_alert_events"], step=STEP)

@@ -7,7 +7,11 @@ import asyncpg
 
 from ...config.settings import Settings
 from ...domain.problems import Unavailable
-from ..database import CONNECT_TIMEOUT, Session
+from ..database import CONNECT_TIMEOUT
+from ..session import Session
+from ..statements import statements_of
+
+SQL = statements_of(__file__)
 
 DEAD_ROWS = 20_000
 # A vacuum reads each index whole, so a larger table waits for more dead rows.
@@ -17,11 +21,8 @@ _TIMEOUT = 600
 
 
 async def needs_vacuum(session: Session) -> bool:
-    dead, live = await session.fetchval(
-        """SELECT (pg_stat_get_dead_tuples('fires'::regclass),
-                   pg_stat_get_live_tuples('fires'::regclass))"""
-    )
-    return bool(dead > DEAD_ROWS + DEAD_SHARE * live)
+    (rows,) = await session.records(SQL["count_rows"])
+    return bool(rows["dead"] > DEAD_ROWS + DEAD_SHARE * rows["live"])
 
 
 async def vacuum_fires(settings: Settings) -> None:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
-from tickwheel.domain.problems import Conflict, Forbidden
+from tickwheel.domain.problems import Conflict, Forbidden, Unavailable
 from tickwheel.store import migrate as migrate_module
 from tickwheel.store.database import Database
 from tickwheel.store.migrate import migrate, migrations
@@ -69,3 +69,14 @@ async def test_a_schema_with_other_tables_in_the_way_is_left_alone(idle):
         await migrate(idle.db)
     tables = await idle.sql("SELECT tablename FROM pg_tables WHERE schemaname = $1", idle.namespace)
     assert [name for (name,) in tables] == ["jobs"]
+
+
+async def test_a_migration_does_not_hold_up_others_behind_a_backup(idle, monkeypatch):
+    later = {NEXT: "ALTER TABLE fires ADD extra integer"}
+    monkeypatch.setattr(migrate_module, "migrations", lambda: KNOWN | later)
+    backup = await asyncpg.connect(idle.postgres_url)
+    await backup.execute(f"BEGIN; SELECT FROM {idle.namespace}.fires")
+    with pytest.raises(Unavailable, match="such as a backup"):
+        await migrate(idle.db)
+    await backup.close()
+    assert await migrate(idle.db) == [NEXT]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.installation import eventually
 from tests.support.tasks import Task, no_fires_left, now, rewind, runs_reach, time_of
-from tickwheel.store.fires.settle import MOST_WAITING
+from tickwheel.domain.firing.heads import MOST_WAITING
 
 HOUR = timedelta(hours=1)
 
@@ -125,20 +125,3 @@ async def test_a_deadline_comes_before_catch_up(tw):
 
     assert (skip["errorCode"], skip["count"]) == ("deadline", 3)
     assert task.times == [first + 3 * HOUR, first + 4 * HOUR]
-
-
-async def test_a_stored_schedule_that_cannot_be_read_fails_only_its_job(tw):
-    await tw.executor({"t": Task()})
-    template = {"type": "t", "schedule": {"cron": "0 * * * *", "timezone": "Europe/Rome"}}
-    bad, good = await tw.create_many([template] * 2)
-    await tw.sql(
-        "UPDATE jobs SET schedule = replace(schedule, 'Rome', 'Atlantis') WHERE id = $1",
-        bad["jobId"],
-    )
-    await tw.sql("UPDATE fires SET scheduled_for = now(), due_at = now()")
-
-    failed = await tw.finished(bad)
-
-    assert (failed["status"], failed["lastRun"]["errorCode"]) == ("FAILED", "bad_schedule")
-    assert "Atlantis" in failed["lastRun"]["error"]
-    assert (await runs_reach(tw, good, 1))[0]["status"] == "SUCCEEDED"

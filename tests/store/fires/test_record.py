@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from tests.support.tasks import Task
-from tickwheel.domain.wire import Outcome
-from tickwheel.store.fires.finish import Ending, record
-from tickwheel.store.fires.successes import record_successes
+from tickwheel.domain.firing.endings import reported
+from tickwheel.domain.wire import Outcome, Report
+from tickwheel.store.fires.record import record, record_successes
 
 # With the moment of recording reduced to whether there is one.
 STATE = """
@@ -47,11 +47,11 @@ async def test_both_ways_agree_and_the_short_one_leaves_what_is_not_plain(tw):
     await tw.stop_nodes()
     names = dict(await tw.sql("SELECT id::text, name FROM jobs"))
     fires = [attempt.fire for attempt in task.attempts]
-    reports = [(f.job_id, f.scheduled_for, f.fence, Outcome("SUCCEEDED", '"ok"')) for f in fires]
-    stale = [(job_id, at, fence + 1000, outcome) for job_id, at, fence, outcome in reports]
-    general = [
-        Ending(*report[:3], "SUCCEEDED", '"ok"') for report in reports if names[report[0]] in plain
+    reports = [
+        Report(f.job_id, f.scheduled_for, f.fence, Outcome("SUCCEEDED", '"ok"')) for f in fires
     ]
+    stale = [Report(r.job_id, r.scheduled_for, r.fence + 1000, r.outcome) for r in reports]
+    general = [reported(report) for report in reports if names[report.job_id] in plain]
 
     short = await after(tw, lambda session: record_successes(session, stale + reports + reports))
 

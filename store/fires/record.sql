@@ -1,0 +1,115 @@
+-- name: record
+-- History and jobs are written from what the DELETE and the UPDATE return, so only for fires that
+-- were really ended. A job is done when all the fires that this statement sees are among them.
+WITH ending AS (
+    SELECT e.*, f.* FROM unnest(
+        :job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[], :status::text[],
+        :result::text[], :result_truncated::boolean[], :error::text[], :error_code::text[],
+        :occurrences::bigint[], :retry_in::float8[], :retry_state::text[], :lost::boolean[],
+        :dead::boolean[]
+    ) WITH ORDINALITY AS e (
+        job_id, scheduled_for, fence, status, result, result_truncated, error, error_code,
+        occurrences, retry_in, retry_state, lost, dead, position
+    ), LATERAL (
+        SELECT ctid AS address, lane, attempts, started_at, worker_id FROM fires
+        WHERE job_id = e.job_id AND scheduled_for = e.scheduled_for
+          AND fence IS NOT DISTINCT FROM e.fence AND (fence IS NULL) = (started_at IS NULL)
+        LIMIT 1) f
+), removed AS (
+    DELETE FROM fires f USING ending e
+    WHERE f.ctid = e.address AND f.fence IS NOT DISTINCT FROM e.fence AND e.retry_in IS NULL
+    RETURNING e.*
+), retried AS (
+    UPDATE fires f SET state = e.retry_state::fire_state,
+        due_at = now() + e.retry_in * interval '1s', losses = losses + e.lost::integer,
+        lane = (SELECT lane FROM jobs WHERE id = e.job_id),
+        fence = NULL, token = NULL, started_at = NULL, worker_id = NULL, notice = NULL,
+        missed_at = NULL, start_by = NULL, ignores_pause = false
+    FROM ending e WHERE f.ctid = e.address AND f.fence = e.fence AND e.retry_in IS NOT NULL
+    RETURNING e.*
+), ended AS MATERIALIZED (
+    SELECT e.*, coalesce(fence, nextval('fences')) AS id, split_part(lane, ' ', 2) AS task,
+        attempts + (fence IS NULL)::integer AS attempt, statement_timestamp() AS finished_at
+    FROM (SELECT * FROM removed UNION ALL SELECT * FROM retried) e
+), history AS (
+    INSERT INTO job_runs (job_id, tenant, id, task, scheduled_for, started_at, finished_at, attempt,
+                          status, occurrences, worker_id, result, result_truncated, error,
+                          error_code)
+    SELECT job_id, split_part(lane, ' ', 1), id, task, scheduled_for, started_at, finished_at,
+        attempt, status::run_status, occurrences, worker_id, result, result_truncated, error,
+        error_code
+    FROM ended
+), latest AS (
+    SELECT job_id, status, attempts, started_at,
+        ROW(id, task, scheduled_for, started_at, finished_at, attempt, status, occurrences,
+            worker_id, result, result_truncated, error, error_code)::run AS run,
+        lead(job_id) OVER job IS NULL AS is_latest,
+        count(*) FILTER (WHERE retry_in IS NULL) OVER job AS removed,
+        bool_or(dead) OVER job AS dead
+    FROM ended WINDOW job AS (PARTITION BY job_id ORDER BY position)
+), concluded AS (
+    UPDATE jobs j SET last_run = e.run, last_status = e.status::run_status,
+        last_failure = CASE WHEN e.status IN ('FAILED', 'TIMED_OUT') THEN e.run
+                            ELSE j.last_failure END,
+        attempts = now.attempts, failing = now.failing,
+        status = CASE WHEN NOT now.done THEN j.status
+                      WHEN now.failing OR now.attempts = 0 THEN 'FAILED' ELSE 'SUCCEEDED' END,
+        finished_at = CASE WHEN now.done THEN statement_timestamp() ELSE j.finished_at END,
+        holds_name = j.holds_name AND NOT now.done
+    FROM latest e, LATERAL (
+        SELECT ctid AS address, failing AS was_failing,
+            e.dead OR failing AND e.status <> 'SUCCEEDED' AS failing,
+            CASE WHEN e.started_at IS NULL THEN attempts ELSE e.attempts END AS attempts,
+            finished_at IS NULL AND NOT EXISTS (
+                SELECT FROM fires WHERE job_id = e.job_id OFFSET e.removed) AS done
+        FROM jobs WHERE id = e.job_id LIMIT 1) now
+    WHERE e.is_latest AND j.ctid = now.address
+    RETURNING e.job_id, j.overlap <> 'allow' AS takes_turns,
+        now.was_failing AND NOT now.failing AS recovered
+)
+SELECT e.*, j.* FROM (
+    SELECT coalesce(array_agg(position), '{}') AS positions,
+        coalesce(array_agg(lane), '{}') AS lanes
+    FROM ended
+) e, (
+    SELECT coalesce(array_agg(job_id::text) FILTER (WHERE takes_turns), '{}') AS taking_turns,
+        coalesce(array_agg(job_id::text) FILTER (WHERE recovered), '{}') AS recovered
+    FROM concluded
+) j;
+
+-- name: lock_plain_jobs
+-- A locked row keeps its address until the commit. A job that is passed over gives a NULL.
+SELECT ARRAY(
+    SELECT (SELECT ctid FROM jobs WHERE id = job_id AND overlap = 'allow' AND NOT failing
+            FOR NO KEY UPDATE SKIP LOCKED)
+    FROM unnest(:job_ids::uuid[]) AS job_id)::text;
+
+-- name: record_successes
+-- Does part of what `record` does, so change the two together. A test holds them to one effect.
+WITH ended AS (
+    DELETE FROM fires f USING (
+        SELECT e.*, ARRAY(
+            SELECT ctid FROM fires WHERE job_id = e.job_id ORDER BY scheduled_for LIMIT 2
+        ) AS earliest
+        FROM unnest(:job_ids::uuid[], :fences::bigint[], :results::text[], :addresses::text::tid[])
+            AS e (job_id, fence, result, address)
+        WHERE address IS NOT NULL OFFSET 0) e
+    WHERE f.ctid = e.earliest[1] AND f.fence = e.fence AND f.started_at IS NOT NULL
+    RETURNING f.job_id, f.fence, scheduled_for, started_at, attempts, lane, worker_id, e.result,
+        split_part(lane, ' ', 2) AS task, e.address, cardinality(e.earliest) = 1 AS was_last
+), history AS (
+    INSERT INTO job_runs (job_id, id, scheduled_for, started_at, finished_at, occurrences, attempt,
+                          status, result_truncated, tenant, task, worker_id, result)
+    SELECT job_id, fence, scheduled_for, started_at, statement_timestamp(), 1, attempts,
+        'SUCCEEDED', false, split_part(lane, ' ', 1), task, worker_id, result
+    FROM ended
+), concluded AS (
+    UPDATE jobs j SET last_status = 'SUCCEEDED', attempts = e.attempts,
+        last_run = ROW(e.fence, e.task, e.scheduled_for, e.started_at, statement_timestamp(),
+            e.attempts, 'SUCCEEDED', 1, e.worker_id, e.result, false, NULL, NULL)::run,
+        status = CASE WHEN e.was_last AND j.finished_at IS NULL THEN 'SUCCEEDED' ELSE j.status END,
+        holds_name = j.holds_name AND NOT (e.was_last AND j.finished_at IS NULL),
+        finished_at = coalesce(j.finished_at, CASE WHEN e.was_last THEN statement_timestamp() END)
+    FROM ended e WHERE j.ctid = e.address
+)
+SELECT lane, array_agg(fence) AS fences FROM ended GROUP BY lane;

@@ -1,0 +1,76 @@
+"""Deals with claims that led nowhere, leases that ran out, and fires that are given up."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ...domain.firing.endings import skipped
+from ...domain.firing.settling import Skip, SkipReason
+from ...domain.wire import Outcome, Report
+from ..session import Session
+from ..statements import statements_of
+from .claim import CLAIM_LEASE, LONGEST_CLAIM_LEASE, Claimed, unclaim
+from .finish import finish
+from .lanes import between
+from .record import record
+
+SQL = statements_of(__file__)
+
+
+class Trouble(NamedTuple):
+    """Whether any bucket has stalled claims, leases that ran out, or fires that are given up."""
+
+    claims: bool | None
+    leases: bool | None
+    expiries: bool | None
+
+
+class _Stalled(Claimed, gc=False):
+    hopeless: bool
+
+
+async def find_trouble(session: Session, live_tasks: Collection[str]) -> Trouble:
+    return await session.row(SQL["find_trouble"], Trouble, live_tasks=list(live_tasks))
+
+
+async def hurry_claims(session: Session, buckets: range) -> None:
+    """Has claims revisited now, whose gaps have grown long during an outage."""
+    await session.run(SQL["hurry_claims"], lease=CLAIM_LEASE, **between(buckets))
+
+
+async def revisit_claims(
+    session: Session, buckets: range, live_tasks: Collection[str], most: int
+) -> list[Claimed]:
+    """Deals with claims that have not started in time, and gives those to publish again.
+
+    They keep their fence: a new one would void the message that waits in a slow queue.
+    """
+    stalled = await session.rows(
+        SQL["revisit_claims"],
+        _Stalled,
+        live_tasks=list(live_tasks),
+        longest_lease=LONGEST_CLAIM_LEASE,
+        most=most,
+        **between(buckets),
+    )
+    await unclaim(session, [claim for claim in stalled if claim.hopeless])
+    return [claim for claim in stalled if not claim.hopeless]
+
+
+async def end_lost(session: Session, healthy_for: float, most: int) -> int:
+    """Ends attempts whose lease ran out, provided that it could have been renewed all along."""
+    reports = []
+    for row in await session.records(SQL["lock_lost"], healthy_for=healthy_for, most=most):
+        error = f"the lease ran out: {row['worker_id']} died or was cut off"
+        outcome = Outcome("TIMED_OUT", error=error, error_code="executor_lost", lost=True)
+        reports.append(Report(row["job_id"], row["scheduled_for"], row["fence"], outcome))
+    return len(await finish(session, reports))
+
+
+async def skip_expired(session: Session, buckets: range, most: int) -> int:
+    """Skips waiting fires that `deadline` or `catchUp` has given up."""
+    endings = []
+    for row in await session.records(SQL["lock_expired"], most=most, **between(buckets)):
+        reason: SkipReason = "deadline" if row["past_deadline"] else "missed"
+        at = row["scheduled_for"]
+        endings.append(skipped(row["job_id"], Skip(reason, at, at)))
+    return len(await record(session, endings))

@@ -1,0 +1,61 @@
+-- A statement that finds fires by job never names `state` as a plain condition. If it did, stale
+-- statistics could send the planner through `fires_by_lane`, once for each row of a batch.
+
+-- name: add_fires
+-- An array of one element stands for a value that all share, and an empty `due_at` for
+-- `scheduled_for`.
+INSERT INTO fires (job_id, scheduled_for, due_at, lane, bucket, state, origin,
+                   start_by, missed_at, remaining, ignores_pause)
+SELECT job_id, scheduled_for, coalesce(due_at, scheduled_for), coalesce(lane, (:lane::text[])[1]),
+    bucket, coalesce(state, (:state::text[])[1])::fire_state,
+    coalesce(origin, (:origin::text[])[1])::fire_origin,
+    start_by, missed_at, remaining, coalesce(ignores_pause, (:ignores_pause::boolean[])[1])
+FROM unnest(
+    :job_id::uuid[], :scheduled_for::timestamptz[], :due_at::timestamptz[], :lane::text[],
+    :bucket::smallint[], :state::text[], :origin::text[], :start_by::timestamptz[],
+    :missed_at::timestamptz[], :remaining::bigint[], :ignores_pause::boolean[]
+) AS f (job_id, scheduled_for, due_at, lane, bucket, state, origin,
+        start_by, missed_at, remaining, ignores_pause);
+
+-- name: remove_fires
+DELETE FROM fires WHERE ctid = ANY (ARRAY(
+    SELECT f.ctid
+    FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[]) AS k (job_id, scheduled_for),
+    LATERAL (
+        SELECT ctid FROM fires WHERE job_id = k.job_id AND scheduled_for = k.scheduled_for
+        LIMIT 1) f));
+
+-- name: fires_of
+SELECT job_id::text, scheduled_for, due_at, lane, state::text, origin::text, attempts, remaining
+FROM fires WHERE job_id = ANY (:job_ids::uuid[]) ORDER BY fires.job_id, scheduled_for;
+
+-- name: is_busy
+SELECT true FROM fires WHERE job_id = :job_id AND attempts > 0 LIMIT 1;
+
+-- name: lock_contenders
+-- A claim does not take the job's lock, so it is waited for here. Held fires cannot be claimed. Of
+-- a job that frees only one at a time, the earliest held fire of each kind is enough to choose from.
+SELECT f.state::text, f.ignores_pause, f.attempts = 0 AS untried, f.due_at, f.scheduled_for,
+    job.id::text AS job_id, j.paused, j.overlap, f.lane, f.bucket
+FROM unnest(:job_ids::uuid[]) AS job (id),
+LATERAL (SELECT status = 'PAUSED' AS paused, overlap FROM jobs WHERE id = job.id LIMIT 1) j,
+LATERAL (
+    SELECT * FROM (
+        SELECT state, ignores_pause, attempts, due_at, scheduled_for, lane, bucket FROM fires
+        WHERE job_id = job.id AND state::text <> 'held' FOR UPDATE) locked
+    UNION ALL (
+        SELECT DISTINCT ON (ignores_pause, attempts = 0,
+                            CASE WHEN j.overlap = 'allow' THEN scheduled_for END)
+            state, ignores_pause, attempts, due_at, scheduled_for, lane, bucket
+        FROM fires WHERE job_id = job.id AND coalesce(state = 'held')
+        ORDER BY ignores_pause, attempts = 0, CASE WHEN j.overlap = 'allow' THEN scheduled_for END,
+            due_at, scheduled_for)
+) f;
+
+-- name: set_states
+UPDATE fires SET state = k.state::fire_state
+FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :state::text[])
+    AS k (job_id, scheduled_for, state),
+LATERAL (
+    SELECT ctid FROM fires WHERE job_id = k.job_id AND scheduled_for = k.scheduled_for LIMIT 1) f
+WHERE fires.ctid = f.ctid;

@@ -1,0 +1,33 @@
+-- name: read_jobs
+-- `definition` is the list of the columns of a job's definition.
+SELECT j.*, activity.* FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
+    SELECT id::text, tenant, status::text, version, anchor, payload, :definition,
+        created_at, updated_at, attempts, last_run, last_failure
+    FROM jobs WHERE id = wanted.job_id AND coalesce(tenant = :tenant) LIMIT 1
+) j, LATERAL (
+    SELECT max(attempts) FILTER (WHERE started_at IS NOT NULL) AS running_attempt,
+        bool_or(state = 'leased') AS leased,
+        min(scheduled_for) FILTER (WHERE state = 'head') AS head_at,
+        min(due_at) FILTER (WHERE started_at IS NULL) AS next_due_at,
+        min(due_at) FILTER (WHERE state IN ('head', 'pending', 'leased') AND started_at IS NULL)
+            AS free_due_at,
+        bool_or(state = 'held' AND due_at <= now()) AS held,
+        bool_or(attempts > 0 AND started_at IS NULL) AS retrying,
+        now()
+    FROM fires WHERE job_id = wanted.job_id) activity;
+
+-- name: rarest_label
+SELECT wanted AS label, (
+    SELECT count(*) FROM (
+        SELECT FROM job_labels WHERE tenant = :tenant AND label = wanted LIMIT :most) some_jobs
+) AS jobs
+FROM unnest(:labels::text[]) AS wanted ORDER BY jobs LIMIT 1;
+
+-- name: labelled_ids
+SELECT job_id::text FROM job_labels WHERE tenant = :tenant AND label = :label AND job_id < :before
+ORDER BY job_labels.job_id DESC LIMIT :most;
+
+-- name: matching_ids
+SELECT id::text FROM jobs WHERE id = ANY (:job_ids::uuid[]) AND labels @> :labels AND (
+    finished_at IS NULL
+    OR :finished_too AND EXISTS (SELECT FROM fires WHERE job_id = jobs.id OFFSET 0));
