@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import click
 import msgspec
 
+from ...domain.ids import BUCKETS
 from ...domain.models import Stats, TaskInfo
 from ...domain.text.diagnosis import Finding, of_tasks
 from ...domain.text.phrases import relative, span
@@ -79,9 +80,14 @@ def _show_members(stats: Stats, tasks: list[TaskInfo], now: datetime) -> None:
     )
     click.echo()
     show_table(
-        ("Node", "Buckets", "Started", "Roles"),
+        ("Node", "Share of jobs", "Started", "Roles"),
         [
-            (node.node_id, node.buckets, relative(node.started_at, now), ", ".join(node.roles))
+            (
+                node.node_id,
+                f"{node.buckets / BUCKETS:.0%}",
+                relative(node.started_at, now),
+                ", ".join(node.roles),
+            )
             for node in stats.nodes
         ],
     )

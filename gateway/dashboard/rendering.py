@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ...domain.ids import BUCKETS
 from ...domain.jobs.options import OPTIONS, option_facts
 from ...domain.models import JobStatus, RunStatus
 from ...domain.text import phrases
@@ -67,6 +68,7 @@ class Renderer:
             once=lambda: secrets.token_hex(8),
             JOB_STATUSES=get_args(JobStatus),
             LAST_RUN_STATUSES=[status for status in get_args(RunStatus) if status != "RUNNING"],
+            BUCKETS=BUCKETS,
             OPTIONS=OPTIONS,
         )
 

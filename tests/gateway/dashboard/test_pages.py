@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.installation import FAILURE, SUCCESS, eventually
+from tickwheel.domain.jobs.options import OPTIONS
 from tickwheel.domain.problems import Invalid
 from tickwheel.gateway.dashboard import overview
 
@@ -171,3 +172,12 @@ async def test_a_long_backlog_is_not_counted_to_its_end(tw, visitor):
     )
     assert "10,000+ due now" in (await visitor.get("/ui/")).text
     assert (await tw.get("/v1/stats"))["backlog"] == overview.COUNT_TO + 6
+
+
+async def test_the_form_lists_all_mistakes_and_takes_every_option(tw, visitor):
+    form = {"kind": "task", "type": "t", "timeout": "soon", "maxRetries": "-1"}
+    refused = (await visitor.submit("/ui/new-job", **form)).text
+    assert "maxRetries must be" in refused
+    assert "timeout must be" in refused
+    page = (await visitor.get("/ui/new-job")).html
+    assert all(f'name="{option.field}"' in page for option in OPTIONS)
