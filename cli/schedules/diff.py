@@ -12,7 +12,7 @@ from msgspec import Struct
 from yarl import URL
 
 from ...domain.models import MASK
-from ...domain.reading.aliases import first_names
+from ...domain.reading.aliases import without_aliases
 from .payloads import Value, to_json
 from .stored import Fields
 
@@ -42,7 +42,7 @@ def differences(
 ) -> list[FieldChange]:
     """`written` has the file's text for each path that was filled from variables."""
     before, after = dict(_leaves(old)), dict(_leaves(new))
-    written = {first_names(path): text for path, text in written.items()}
+    written = {without_aliases(path): text for path, text in written.items()}
     # Where a variable's value cannot be traced to one leaf, its whole field is hidden.
     hidden = {_top(path) for path in written if path not in after}
     changes = []

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
 from ...domain.problems import Problem
-from ...domain.reading.aliases import SECOND_SPELLING, first_names
+from ...domain.reading.aliases import ALIASES, without_aliases
 from ...domain.reading.fields import choices_of, fields_of, read_struct
 from .payloads import NUMBER, Number, Value, to_json
 from .source import Source
@@ -56,12 +56,12 @@ def read_request(
 
 
 def _top(path: str) -> str:
-    return re.split(r"[.\[]", first_names(path))[0]
+    return re.split(r"[.\[]", without_aliases(path))[0]
 
 
 def _line_of(node: Node, field: str | None) -> int:
     """Of the field, or else of the nearest thing around it that the file has."""
-    lines = {first_names(path): inner.line for path, inner in node.walk()}
+    lines = {without_aliases(path): inner.line for path, inner in node.walk()}
     around = [path for path in lines if f"{field}.".startswith((f"{path}.", f"{path}["))]
     return lines[max(around, key=len)] if field and around else node.line
 
@@ -70,7 +70,7 @@ def _typed_fields(fields: Mapping[str, Node], kind: type[Struct]) -> dict[str, V
     known = fields_of(kind)
     values = {}
     for name, node in fields.items():
-        field = known.get(SECOND_SPELLING.get(name, name))
+        field = known.get(ALIASES.get(name, name))
         values[name] = _typed(node, field.shape if field else shapes.RawType())
     return values
 

@@ -1,4 +1,4 @@
-"""The second spelling of requests, and what to say about a name that is in neither."""
+"""The aliases of fields, and what to say about a name that is neither a field nor an alias."""
 
 import difflib
 import re
@@ -11,7 +11,7 @@ from ..models import Job
 from ..problems import Invalid, as_key, quoted
 from ..schedule import Schedule
 
-SECOND_SPELLING = {
+ALIASES = {
     "taskId": "type",
     "parameters": "payload",
     "expression": "cron",
@@ -42,15 +42,15 @@ _SYNONYMS = {
 
 
 def canonical_name(name: str, known: Collection[str], at: str = "", noun: str = "field") -> str:
-    """The first spelling of `name`, which must be among the `known`."""
-    if (first := SECOND_SPELLING.get(name, name)) in known:
+    """The field that `name` is or stands for, which must be among the `known`."""
+    if (first := ALIASES.get(name, name)) in known:
         return first
-    raise Invalid(f"unknown {noun} {quoted(at + name)}: {_mend(name, known)}", field=as_key(name))
+    raise Invalid(f"unknown {noun} {quoted(at + name)}: {_advice(name, known)}", field=as_key(name))
 
 
-def first_names(path: str) -> str:
+def without_aliases(path: str) -> str:
     """A path such as `schedule.expression`, as a problem's `field` has it: `schedule.cron`."""
-    return _LEADING_NAME.sub(lambda m: m[1] + SECOND_SPELLING.get(m[2], m[2]), path)
+    return _LEADING_NAME.sub(lambda m: m[1] + ALIASES.get(m[2], m[2]), path)
 
 
 def without_schedule_type(given: Mapping[str, Raw], at: str) -> Mapping[str, Raw]:
@@ -72,29 +72,29 @@ def without_schedule_type(given: Mapping[str, Raw], at: str) -> Mapping[str, Raw
         if name not in expected:
             raise Invalid(
                 f"`{at}{name}` does not go with the type `{kind}`: remove one of them",
-                field=SECOND_SPELLING.get(name, name),
+                field=ALIASES.get(name, name),
             )
     if expected and not present:
         for name in fields:
             canonical_name(name, Schedule.__struct_encode_fields__, at)
         raise Invalid(
             f"`{at}{expected[0]}` is missing: the type `{kind}` needs it",
-            field=SECOND_SPELLING[expected[0]],
+            field=ALIASES[expected[0]],
         )
     return fields
 
 
-def _mend(name: str, known: Collection[str]) -> str:
+def _advice(name: str, known: Collection[str]) -> str:
     if name in ("userId", "tenant", "tenantId"):
         return "remove it, since the API key says whose job it is"
     if name == "unreadable" and "payload" in known:
         return "give the fields that it lists, which the server could not read, and remove it"
     if "schedule" in known:
-        if SECOND_SPELLING.get(name, name) in Schedule.__struct_encode_fields__:
+        if ALIASES.get(name, name) in Schedule.__struct_encode_fields__:
             return "put it inside `schedule`"
         if name in Job.__struct_encode_fields__ and "payload" in known:
             return "remove it, since Tickwheel sets it"
-    spellings = [*known, *(second for second, first in SECOND_SPELLING.items() if first in known)]
+    spellings = [*known, *(alias for alias, field in ALIASES.items() if field in known)]
     by_letters = {spelling.lower(): spelling for spelling in spellings}
     by_letters |= {word: ours for word, ours in _SYNONYMS.items() if ours in known}
     letters = name[:64].lower().replace("_", "").replace("-", "")

@@ -1,6 +1,6 @@
 """Reads JSON bodies and query strings into requests.
 
-A body in the usual spelling takes one pass of msgspec. Any other is read again field by field,
+Most bodies take one pass of msgspec. One with an alias or a mistake is read again field by field,
 which either accepts it or finds the words for what is wrong.
 """
 

@@ -14,7 +14,7 @@ from ..jobs.checks import MAX_NESTING
 from ..problems import Invalid, Mistakes, Problem, as_key, quoted
 from ..requests import MAX_BATCH, BatchRequest, JobRequest
 from ..schedule import ScheduleRequest
-from .aliases import SECOND_SPELLING, canonical_name, without_schedule_type
+from .aliases import ALIASES, canonical_name, without_schedule_type
 from .value_checks import VALUE_CHECKS
 
 S = TypeVar("S", bound=Struct)
@@ -67,7 +67,7 @@ def _wrong_values(given: Mapping[str, Raw], kind: type[Struct]) -> Iterator[Prob
     if kind is BatchRequest:
         yield from _wrong_values_of_jobs(given.get("jobs", Raw()))
     for name, raw in given.items():
-        field = fields_of(kind).get(SECOND_SPELLING.get(name, name))
+        field = fields_of(kind).get(ALIASES.get(name, name))
         if field and (check := VALUE_CHECKS.get(kind, {}).get(field.attribute)):
             try:
                 value = read_value(raw, field.shape, name)
@@ -94,8 +94,8 @@ def _opening(raw: Raw) -> bytes:
 def _read_shape(given: Mapping[str, Raw], kind: type[S], at: str = "") -> S:
     """`at` is the way to this object from the top of the body, as in `jobs[3].`.
 
-    Messages name a field as it was written. A problem's `field` has the first of its names, and is
-    relative to this object.
+    Messages name a field as it was written. A problem's `field` has no alias in it, and is relative
+    to this object.
     """
     if kind is ScheduleRequest:
         given = without_schedule_type(given, at)

@@ -1,4 +1,4 @@
-"""JSON Schemas of the models, with what their types cannot say: prose and the second spelling."""
+"""JSON Schemas of the models, with what their types cannot say: prose and aliases."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, Struct
 
 from ...domain.jobs import checks
 from ...domain.jobs.options import OPTIONS
-from ...domain.reading.aliases import SCHEDULE_TYPES, SECOND_SPELLING
+from ...domain.reading.aliases import ALIASES, SCHEDULE_TYPES
 from ...domain.requests import MAX_BATCH, BatchRequest, JobRequest, Nothing, Request
 
 Json = dict[str, Any]
@@ -73,7 +73,7 @@ class Schemas:
         for name in ("startTime", "endTime"):
             if name in fields:
                 fields[name]["description"] = schema["description"]
-        _add_second_spelling(fields)
+        _add_aliases(fields)
         return [
             {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
             | ({"description": field["description"]} if "description" in field else {})
@@ -91,7 +91,7 @@ def _complete(components: dict[str, Json]) -> None:
 
     schedule = components["ScheduleRequest"]
     for name in ("JobRequest", "ScheduleRequest", "DeadLetterFilter"):
-        _add_second_spelling(components[name]["properties"])
+        _add_aliases(components[name]["properties"])
     schedule["properties"]["type"] = {
         "type": "string",
         "enum": list(SCHEDULE_TYPES),
@@ -99,11 +99,11 @@ def _complete(components: dict[str, Json]) -> None:
     }
 
 
-def _add_second_spelling(fields: dict[str, Json]) -> None:
-    for second, first in SECOND_SPELLING.items():
-        if first in fields:
-            description = f"Another name for `{first}`; give only one of the two"
-            fields[second] = fields[first] | {"description": description}
+def _add_aliases(fields: dict[str, Json]) -> None:
+    for alias, name in ALIASES.items():
+        if name in fields:
+            description = f"An alias of `{name}`; give only one of the two"
+            fields[alias] = fields[name] | {"description": description}
 
 
 def _without_null(field: Json) -> Json:
