@@ -60,6 +60,8 @@ class Problem(Exception):
 class Mistakes(list[Problem]):
     """Gathers a request's mistakes. The first stands for them all, with the rest as `others`."""
 
+    __slots__ = ()
+
     def add(self, problem: Problem) -> None:
         """Raises once there are so many that looking for more is a waste."""
         self.extend(problem.errors)

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..models import WEBHOOK
-from ..problems import Invalid, Mistakes
+from ..problems import Invalid, Mistakes, Problem
 from ..requests import BackoffRequest, JobRequest
 from ..schedule import Schedule, normalise
 from ..timing.durations import format_duration, parse_duration
@@ -108,10 +108,13 @@ def define(
     for name, check in CHECKS.items():
         if (value := getattr(request, name)) is UNSET:
             continue
-        if name == "backoff":
-            given |= found.of(check, value or BackoffRequest()) or {}
-        else:
-            given[name] = getattr(defaults, name) if value is None else found.of(check, value)
+        try:
+            if name == "backoff":
+                given |= check(value or BackoffRequest())
+            else:
+                given[name] = getattr(defaults, name) if value is None else check(value)
+        except Problem as problem:
+            found.add(problem)
     found.refuse()
     return replace(start, task=task, **given)
 
