@@ -6,6 +6,9 @@ import pytest
 from tests.release.copies import TODAY, Copy, install
 from tests.release.releases import RELEASES
 
+# Its checks are in modules that are no tests, where a failed `assert` would not show its values.
+pytest.register_assert_rewrite("tests.release.database")
+
 
 @pytest.fixture(scope="session")
 def installs(tmp_path_factory):
