@@ -30,6 +30,7 @@ async def test_a_released_database_opens_whole_and_goes_on_firing(released, toda
 
     # Without a scheduler nothing moves, so any difference is the upgrade's.
     await blank.start_node(roles="gateway")
+    await validate_constraints(blank)
     assert differences(then, await all_that_shows(blank)) == []
     rest = await blank.all("/v1/jobs", cursor=first_page["nextCursor"])
     assert differences(then["/v1/jobs"][5:], rest) == []
@@ -44,3 +45,12 @@ async def test_a_released_database_opens_whole_and_goes_on_firing(released, toda
     going_on.check_the_attempts(stock.jobs, then["/v1/runs"], attempts)
     await going_on.check_the_webhooks(receiver, access.secrets)
     await going_on.check_that_dead_letters_replay(blank, then["/v1/dead-letters"])
+
+
+async def validate_constraints(tw):
+    """A migration may spare the existing rows a new check, but they must pass it all the same."""
+    for table, name in await tw.sql(
+        """SELECT conrelid::regclass::text, conname FROM pg_constraint
+        WHERE connamespace = current_schema()::regnamespace AND NOT convalidated"""
+    ):
+        await tw.sql(f'ALTER TABLE {table} VALIDATE CONSTRAINT "{name}"')
