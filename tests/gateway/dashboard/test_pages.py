@@ -181,3 +181,11 @@ async def test_the_form_lists_all_mistakes_and_takes_every_option(tw, visitor):
     assert "timeout must be" in refused
     page = (await visitor.get("/ui/new-job")).html
     assert all(f'name="{option.field}"' in page for option in OPTIONS)
+
+
+@pytest.mark.parametrize("stored", ["[]", '{"cron": "@daily", "timezone": "Mars/Olympus"}'])
+async def test_a_job_that_cannot_be_read_says_so_and_spoils_no_page(tw, visitor, stored):
+    job = await tw.create(type="t", schedule={"cron": "@yearly"})
+    await tw.sql("UPDATE jobs SET schedule = $1", stored)
+    await says(visitor, job, "Part of this job cannot be read", "stored schedule")
+    assert "Cannot be read" in (await visitor.get("/ui/jobs")).text
