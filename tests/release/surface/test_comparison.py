@@ -35,7 +35,7 @@ DAMAGE = [
     ("domain/models.py", '"worker", "capacity"', '"worker", "x", "capacity"', "the value 'x'"),
     ("domain/schedule.py", "    run_at: Ann", "    x: int = 0\n    run_at: Ann", "the key x"),
     ("domain/wire.py", "    retry: bool", "    x: int = 0\n    retry: bool", "retry is field 4"),
-    ("domain/wire.py", "    ledgers:", "    x: int\n    ledgers:", "wire.Welcome requires x"),
+    ("domain/wire.py", "    ledgers:", "    x: int\n    ledgers:", "wire.Welcome requires .x"),
     ("store/migrations/0001_initial.sql", "-- Identifiers", "-- Names", "the migration 0001"),
 ]
 

@@ -17,34 +17,40 @@ def describe(surface):
     surface.offer(f"the wire has version {wire.VERSION}")
     for name, kind in inspect.getmembers(wire, inspect.isclass):
         if issubclass(kind, msgspec.Struct) and kind is not msgspec.Struct:
-            _message(surface, f"wire.{name}", shapes.type_info(kind))
+            _sent(surface, f"wire.{name}", shapes.type_info(kind))
 
 
-def _message(surface, path, shape):
-    surface.offer(f"{path} is an {'array' if shape.array_like else 'object'}")
-    surface.demand(f"{path} requires", [f.encode_name for f in shape.fields if f.required])
-    if not shape.forbid_unknown_fields:
-        surface.offer(f"{path} ignores unknown fields")
-    for position, field in enumerate(shape.fields):
-        name = f"{path}.{field.encode_name}"
-        surface.offer(f"{name} is field {position}, of {_type(field.type)}")
-        if field.default is not msgspec.NODEFAULT:
-            surface.offer(f"{name} defaults to {field.default!r}")
-
-
-def _type(shape):
-    """As it is sent: a tuple is the same with names as without."""
+def _sent(surface, path, shape):
+    """A type as it is sent, so that a tuple may become a struct that encodes the same."""
     match shape:
         case shapes.StructType():
-            return shape.cls.__name__
-        case shapes.NamedTupleType():
-            return f"({', '.join(_type(field.type) for field in shape.fields)})"
+            _struct(surface, path, shape)
         case shapes.TupleType():
-            return f"({', '.join(map(_type, shape.item_types))})"
+            surface.demand(f"{path} requires", [f"[{n}]" for n in range(len(shape.item_types))])
+            for position, item in enumerate(shape.item_types):
+                _sent(surface, f"{path}[{position}]", item)
         case shapes.CollectionType():
-            return f"[{_type(shape.item_type)}]"
+            _sent(surface, f"{path}[]", shape.item_type)
         case shapes.UnionType():
-            return " or ".join(sorted(map(_type, shape.types)))
+            for option in shape.types:
+                _sent(surface, path, option)
         case shapes.LiteralType():
-            return " or ".join(shape.values)
-    return type(shape).__name__
+            for value in shape.values:
+                surface.offer(f"{path} may be {value}")
+        case _:
+            surface.offer(f"{path} may be of {type(shape).__name__}")
+
+
+def _struct(surface, path, shape):
+    if not shape.forbid_unknown_fields:
+        surface.offer(f"{path} ignores unknown fields")
+    required = []
+    for position, field in enumerate(shape.fields):
+        key = f"[{position}]" if shape.array_like else f".{field.encode_name}"
+        surface.offer(f"{path}.{field.encode_name} is field {position}")
+        _sent(surface, path + key, field.type)
+        if field.required:
+            required.append(key)
+        elif field.default is not msgspec.NODEFAULT:
+            surface.offer(f"{path}{key} defaults to {field.default!r}")
+    surface.demand(f"{path} requires", required)
