@@ -236,6 +236,7 @@ def _connect_options(settings: Settings) -> tuple[list[str], dict[str, Any]]:
         "allow_reconnect": False,
         "connect_timeout": 2,
         "pending_size": 0,  # no waiting for a full buffer: a silent server is dropped in seconds
+        "skip_subject_validation": True,
     }
     servers = []
     for text in (settings.nats_url or "").split(","):
