@@ -157,5 +157,5 @@ def _camel(name: str) -> str:
 def _check_names(fields: Mapping[str, object], known: frozenset[str]) -> None:
     for name in fields.keys() - known:
         near = ["type"] if name == "task" else get_close_matches(name, known, n=1)
-        mend = f": did you mean {near[0]!r}?" if near else ""
-        raise TypeError(f"unexpected argument {name!r}{mend}")
+        advice = f": did you mean {near[0]!r}?" if near else ""
+        raise TypeError(f"unexpected argument {name!r}{advice}")

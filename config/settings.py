@@ -154,8 +154,8 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
                 raise Invalid(f"{path}: `{name}` is set twice")
             if name not in readers:
                 near = difflib.get_close_matches(name, readers, n=1)
-                mend = f": did you mean `{near[0]}`?" if near else ""
-                raise Invalid(f"{path}: unknown setting {quoted(key)}{mend}")
+                advice = f": did you mean `{near[0]}`?" if near else ""
+                raise Invalid(f"{path}: unknown setting {quoted(key)}{advice}")
             given[name] = (f"{path}: {key}", value)
     for name in readers:
         variable = f"TICKWHEEL_{name.upper()}"

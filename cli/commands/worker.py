@@ -119,9 +119,9 @@ def _import(location: str) -> ModuleType:
             near = difflib.get_close_matches(
                 name, [file.stem for file in directory.glob("*.py")], 1
             )
-            mend = f"did you mean `{near[0]}`?" if near else "run this from your project's folder"
+            advice = f"did you mean `{near[0]}`?" if near else "run this from your project's folder"
             raise Invalid(
-                f"no module {quoted(name)} is in {directory} or installed: {mend}"
+                f"no module {quoted(name)} is in {directory} or installed: {advice}"
             ) from None
         _show_import_error(error)
         raise Invalid(f"importing {quoted(name)} failed, as shown above") from None

@@ -69,11 +69,11 @@ def read_tree(source: Source) -> Node:
     except yaml.MarkedYAMLError as error:
         if not _BARE_CRON.search(text):
             raise _syntax_error(source, error) from None
-    # The commonest slip is mended in memory, so that it does not hide the file's other mistakes.
+    # The commonest slip is repaired in memory, so that it does not hide the file's other mistakes.
     for number, content in enumerate(text.split("\n"), 1):
         if bare := _BARE_CRON.match(content):
-            mend = quoted(f'"{bare["cron"]}"')
-            source.mistake(number, f"in YAML no value starts with `*` or `@`: write {mend}")
+            advice = quoted(f'"{bare["cron"]}"')
+            source.mistake(number, f"in YAML no value starts with `*` or `@`: write {advice}")
     try:
         return _Builder(source, _BARE_CRON.sub(r'\g<key>"\g<cron>"', text)).document()
     except yaml.MarkedYAMLError as error:
@@ -126,8 +126,8 @@ class _Builder:
 
     def _alias(self, name: str, line: int) -> Node:
         if name not in self._anchors:
-            mend = "define it above, or put the value in quotes"
-            raise _fatal(self._source, line, f"there is no anchor {quoted('&' + name)}: {mend}")
+            advice = "define it above, or put the value in quotes"
+            raise _fatal(self._source, line, f"there is no anchor {quoted('&' + name)}: {advice}")
         self._repeated += self._anchors[name].size
         if self._repeated > _MOST_REPEATED:
             raise _fatal(self._source, line, "the aliases repeat too much: split the file")

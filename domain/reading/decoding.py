@@ -121,9 +121,9 @@ def _not_json(text: bytes, complaint: str) -> Problem:
     line = before.count(b"\n") + 1
     column = len(before.rpartition(b"\n")[2].decode(errors="replace")) + 1
     # The text itself is not shown: it may be a secret header.
-    mend = ": JSON has no comments" if after[:1] in (b"/", b"#") else ""
+    advice = ": JSON has no comments" if after[:1] in (b"/", b"#") else ""
     if after.startswith((b"'", "“".encode())):
-        mend = ': JSON needs straight double quotes, `"`'
+        advice = ': JSON needs straight double quotes, `"`'
     return Unreadable(
-        f"the body is not valid JSON at line {line}, column {column} ({found[1]}){mend}"
+        f"the body is not valid JSON at line {line}, column {column} ({found[1]}){advice}"
     )

@@ -98,8 +98,8 @@ def add_warnings(views: Sequence[Job], caller: Caller, roster: Roster) -> None:
         if task not in known:
             names = roster.offered if caller.tasks is None else roster.offered & set(caller.tasks)
             near = _near(task, names) if len(known) < 10 else []
-            mend = f"did you mean `{'` or `'.join(near)}`?" if near else "the job waits for one"
-            known[task] = [f"no worker has ever offered the task `{task}`: {mend}"]
+            advice = f"did you mean `{'` or `'.join(near)}`?" if near else "the job waits for one"
+            known[task] = [f"no worker has ever offered the task `{task}`: {advice}"]
         view.warnings += known[task]
 
 

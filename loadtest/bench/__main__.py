@@ -66,8 +66,8 @@ def _peers(given: str | None) -> tuple[str, ...]:
     peers = tuple(peer for peer in given.lower().replace(",", " ").split() if peer != "none")
     for peer in peers:
         if peer not in installed:
-            mend = _INSTALL if peer in PEERS else f"choose from {', '.join(PEERS)}, none"
-            raise click.UsageError(f"there is no peer `{peer}` here: {mend}")
+            advice = _INSTALL if peer in PEERS else f"choose from {', '.join(PEERS)}, none"
+            raise click.UsageError(f"there is no peer `{peer}` here: {advice}")
     return peers
 
 

@@ -21,8 +21,8 @@ from ...domain.problems import Invalid, quoted
 from ...domain.schedule import Schedule
 from ...domain.timing.calendars import calendar_of
 
-# What reading a stored value can raise. msgspec's errors and bad UTF-8 are ValueErrors.
-UNREADABLE = (ValueError, RecursionError, Invalid)
+# What reading a stored value can raise.
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, Invalid)
 
 # These are stored as a definition has them, and mostly alike in jobs that are made together.
 POLICY = ("backoff_initial", "backoff_factor", "backoff_max", *(option.name for option in OPTIONS))

@@ -94,7 +94,7 @@ def test_a_variable_is_read_as_people_type_it(monkeypatch, name, text, value):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "mend"),
+    ("name", "text", "advice"),
     [
         ("PORT", "70000", "from 0 to 65535"),
         ("PORT", "tcp://10.0.0.1:8080", "enableServiceLinks"),
@@ -109,9 +109,9 @@ def test_a_variable_is_read_as_people_type_it(monkeypatch, name, text, value):
         ("NATS_TLS_CA", "/no/such.pem", "no file /no/such.pem"),
     ],
 )
-def test_a_bad_variable_is_named_with_its_mend(monkeypatch, name, text, mend):
+def test_a_bad_variable_is_named_with_advice(monkeypatch, name, text, advice):
     monkeypatch.setenv(f"TICKWHEEL_{name}", text)
-    with pytest.raises(Invalid, match=f"^TICKWHEEL_{name}: .*{mend}"):
+    with pytest.raises(Invalid, match=f"^TICKWHEEL_{name}: .*{advice}"):
         load_settings()
 
 
