@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..jobs.definition import Definition
 from ..jobs.job import StoredJob
 from ..models import JobStatus
-from ..problems import Invalid
+from ..problems import Conflict, Invalid
 from ..timing.calendars import calendar_of, one_off_time
 from .endings import Ending, cancelled, skipped
 from .fires import ExistingFire, FireKey, NewFire, first_fire
@@ -34,11 +34,6 @@ class Change(NamedTuple):
     def retimes(self) -> bool:
         """What `catchUp` had in store for the job's waiting fires no longer applies."""
         return bool(self.first) or self.old.definition.catch_up != self.new.definition.catch_up
-
-    @property
-    def supersedes_running(self) -> bool:
-        """A one-off has one fire, so an attempt for its old time is not retried."""
-        return self.first is not None and not self.old.definition.schedule.recurring
 
 
 def first_time(job: Definition, now: datetime, job_id: str) -> datetime:
@@ -94,6 +89,7 @@ class Plan:
         self.removed: list[FireKey] = []
         self.added: list[NewFire] = []
         self.ended: list[Ending] = []
+        self.superseded: list[str] = []  # jobs whose running attempt is not to be retried
         self._now = now
 
     def cancel(self, job: StoredJob, fire: ExistingFire) -> None:
@@ -123,20 +119,31 @@ class Plan:
 
     def _resume(self, job: StoredJob, head: ExistingFire) -> None:
         """Moves a head past the pause. The occurrences in between do not use up `count`."""
-        if head.scheduled_for <= self._now and (calendar := job.calendar()):
-            count, last = calendar.span(head.scheduled_for, self._now)
-            self.ended.append(skipped(job.id, Skip("paused", head.scheduled_for, last, count)))
-            if (at := calendar.next_after(self._now)) is not None:
-                fire = first_fire(job.id, head.lane, job.definition, at, self._now, paused=False)
-                self.added.append(fire._replace(remaining=head.remaining))
+        if head.scheduled_for > self._now:
+            return
+        if (calendar := job.calendar()) is None:
+            raise Conflict(
+                "the job's stored `schedule` cannot be read, so nothing says when it would go on:"
+                " give it a new one",
+                field="schedule",
+            )
+        count, last = calendar.span(head.scheduled_for, self._now)
+        self.ended.append(skipped(job.id, Skip("paused", head.scheduled_for, last, count)))
+        if (at := calendar.next_after(self._now)) is not None:
+            fire = first_fire(job.id, head.lane, job.definition, at, self._now, paused=False)
+            self.added.append(fire._replace(remaining=head.remaining))
 
     def _restart(
         self, old: StoredJob, new: StoredJob, at: datetime, fires: Sequence[ExistingFire]
     ) -> None:
+        # A schedule that cannot be read is known to recur by its head.
+        one_off = not (old.definition.schedule.recurring or any(fire.is_head for fire in fires))
+        if one_off:
+            self.superseded.append(old.id)
         # Fire ids come from scheduled times, so the new fire must not take a time that is in use.
         taken, ended_before = set(), len(self.ended)
         for fire in fires:
-            own = fire.origin == "schedule" and not old.definition.schedule.recurring
+            own = one_off and fire.origin == "schedule"
             if fire.is_head or (own and fire.state != "leased"):
                 self._drop(old, fire, "the job was rescheduled")
             else:

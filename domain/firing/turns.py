@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -11,14 +11,19 @@ FireState = Literal["head", "paused_head", "pending", "held", "leased"]
 HEADS: tuple[FireState, ...] = ("head", "paused_head")
 
 
-class Contender(Struct, gc=False):
-    """One of a job's fires."""
+class Contenders(Struct, gc=False):
+    """Those of a job's fires that are alike in the first three fields, however many they are."""
 
     state: FireState
     ignores_pause: bool
     untried: bool
-    due_at: datetime
-    scheduled_for: datetime
+    due_at: datetime  # of the earliest
+    scheduled_for: datetime  # of the earliest
+
+
+class Turn(NamedTuple):
+    earliest: FireState
+    rest: FireState
 
 
 def waiting_state(*, paused: bool, head: bool = False, ignores_pause: bool = False) -> FireState:
@@ -38,22 +43,24 @@ def skips_while_busy(overlap: str) -> bool:
     return overlap == "skip"
 
 
-def states_for(fires: Sequence[Contender], *, paused: bool, overlap: str) -> list[FireState]:
-    """The state that each of a job's fires should be in.
+def turns_of(groups: Sequence[Contenders], *, paused: bool, overlap: str) -> list[Turn]:
+    """The states that each group of a job's fires should be in.
 
     The turn stays with a fire that is leased. Otherwise a retry goes first, then the earliest.
     """
-    states = [
-        "leased"
-        if fire.state == "leased"
-        else waiting_state(
-            paused=paused, head=fire.state in HEADS, ignores_pause=fire.ignores_pause
-        )
-        for fire in fires
-    ]
+    states = [_unopposed(group, paused) for group in groups]
+    turns = [Turn(state, state) for state in states]
     if takes_turns(overlap):
         free = [n for n, state in enumerate(states) if state == "pending"]
-        free.sort(key=lambda n: (fires[n].untried, fires[n].due_at, fires[n].scheduled_for))
-        for n in free if "leased" in states else free[1:]:
-            states[n] = "held"
-    return states
+        free.sort(key=lambda n: (groups[n].untried, groups[n].due_at, groups[n].scheduled_for))
+        for n in free:
+            goes = n == free[0] and "leased" not in states
+            turns[n] = Turn("pending" if goes else "held", "held")
+    return turns
+
+
+def _unopposed(group: Contenders, paused: bool) -> FireState:
+    if group.state == "leased":
+        return "leased"
+    head = group.state in HEADS
+    return waiting_state(paused=paused, head=head, ignores_pause=group.ignores_pause)

@@ -77,10 +77,7 @@ def _job_view(row: ListedJob, roster: Roster, full: set[LimitKey]) -> Job:
         view.waiting_for = _waiting_for(job, fires, roster, full)
         if fires.leased:
             view.status = "RUNNING" if fires.running_attempt else "CLAIMED"
-    unreadable = job.unreadable
-    if fires.head_at and not job.definition.schedule.recurring:
-        unreadable = {"schedule": "it recurs in a way that is not known"} | unreadable
-    for attribute, why in unreadable.items():
+    for attribute, why in job.unreadable.items():
         view.unreadable.append(field := field_name(attribute))
         view.warnings.append(
             f"the stored `{field}` cannot be read ({why}), and is left as it is: upgrade this"

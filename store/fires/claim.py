@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from ...domain.firing.lanes import lane_of
 from ...domain.wire import Claim, Fire, Webhook
+from ..alerts import Incident, note_incidents
 from ..database import Database
 from ..jobs.definitions import UNREADABLE, read_headers, read_payload
 from ..session import Session
@@ -89,7 +90,7 @@ async def describe(
 
 async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict[str, list[Fire]]:
     fires: defaultdict[str, list[Fire]] = defaultdict(list)
-    unreadable, why = [], ""
+    unreadable: list[tuple[Claimed, str]] = []
     for row, payload in claimed:
         lane, webhook = lane_of(row.lane), None
         try:
@@ -97,8 +98,7 @@ async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict
                 webhook = Webhook(row.target, row.method, read_headers(row.headers) or None)
             read_payload(payload)
         except UNREADABLE as error:
-            unreadable.append(row)
-            why = f"the stored headers or payload of job {row.job_id} cannot be read: {error}"
+            unreadable.append((row, f"its stored headers or payload cannot be read: {error}"))
             continue
         fires[lane.task].append(
             Fire(
@@ -116,10 +116,24 @@ async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict
             )
         )
     if unreadable:
-        log.error("%s; %d such fires are left waiting", why, len(unreadable))
-        async with db.session() as session:
-            await unclaim(session, unreadable, delay=UNREADABLE_REST)
+        await _set_aside(db, unreadable)
     return fires
+
+
+async def _set_aside(db: Database, unreadable: Sequence[tuple[Claimed, str]]) -> None:
+    first, why = unreadable[0]
+    log.error(
+        "%d fires are left waiting, such as of job %s: %s", len(unreadable), first.job_id, why
+    )
+    # A fire that is set aside never looks overdue, so alerts are told of it here, the first time.
+    incidents = [
+        Incident(row.job_id, "late", why)
+        for row, why in unreadable
+        if (row.due_at - row.scheduled_for).total_seconds() < UNREADABLE_REST
+    ]
+    async with db.transaction() as session:
+        await unclaim(session, [row for row, _ in unreadable], delay=UNREADABLE_REST)
+        await note_incidents(session, incidents)
 
 
 async def unclaim(

@@ -31,8 +31,7 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
         plan = Plan(now)
         for change in moving:
             plan.follow(change, fires[change.old.id])
-        superseded = [change.old.id for change in moving if change.supersedes_running]
-        await _give_notice(session, superseded, "dropped", scheduled_only=True)
+        await _give_notice(session, plan.superseded, "dropped", scheduled_only=True)
         await _carry_out(session, plan)
         if were_paused := [change.old.id for change in moving if change.old.paused]:
             await session.run(SQL["due_from_now"], job_ids=were_paused, now=now)

@@ -1,6 +1,6 @@
 -- name: start
 -- Each claim names, by its place in `tokens`, `workers` and `leases`, the request that asks for it.
--- A lane's key ends in a space if it has no limit.
+-- The fourth part of a lane's key is its limit.
 UPDATE fires SET started_at = statement_timestamp(), attempts = attempts + 1,
     token = (:tokens::bigint[])[c.request + 1], worker_id = (:workers::text[])[c.request + 1],
     lease = (:leases::float8[])[c.request + 1],
@@ -11,7 +11,7 @@ LATERAL (
     SELECT ctid FROM fires
     WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
       AND started_at IS NULL AND coalesce(start_by > now(), true)
-      AND (:limited OR lane LIKE '% ')
+      AND (:limited OR split_part(lane, ' ', 4) = '')
     FOR UPDATE SKIP LOCKED) f
 WHERE fires.ctid = f.ctid
 RETURNING c.fence, c.request, lane,

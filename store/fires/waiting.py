@@ -7,25 +7,30 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ...domain.firing.fires import ExistingFire, FireKey, NewFire
-from ...domain.firing.turns import Contender, FireState, states_for
+from ...domain.firing.turns import Contenders, FireState, turns_of
 from ..session import Session
 from ..statements import columns, once, statements_of
 
 SQL = statements_of(__file__)
 
 
-class _Contender(Contender, gc=False):
+class _Group(Contenders, gc=False):
     job_id: str
     paused: bool
     overlap: str
     lane: str
     bucket: int
+    size: int
 
 
 class _Move(NamedTuple):
     job_id: str
-    scheduled_for: datetime
     state: FireState
+    ignores_pause: bool
+    untried: bool
+    scheduled_for: datetime
+    earliest: FireState
+    rest: FireState
 
 
 async def add_fires(session: Session, fires: Sequence[NewFire]) -> None:
@@ -60,22 +65,21 @@ async def gate(session: Session, job_ids: Collection[str]) -> None:
     """Puts the waiting fires of these jobs into the states that pauses and `overlap` demand."""
     if not job_ids:
         return
-    rows = await session.rows(SQL["lock_contenders"], _Contender, job_ids=list(set(job_ids)))
+    rows = await session.rows(SQL["lock_contenders"], _Group, job_ids=list(set(job_ids)))
     moves = []
-    for (job_id, paused, overlap), group in groupby(
-        rows, attrgetter("job_id", "paused", "overlap")
-    ):
-        fires = list(group)
-        for fire, state in zip(
-            fires, states_for(fires, paused=paused, overlap=overlap), strict=True
-        ):
-            _announce(session, fire, state)
-            if state != fire.state:
-                moves.append(_Move(job_id, fire.scheduled_for, state))
+    for job_id, its_rows in groupby(rows, attrgetter("job_id")):
+        groups = list(its_rows)
+        turns = turns_of(groups, paused=groups[0].paused, overlap=groups[0].overlap)
+        for g, turn in zip(groups, turns, strict=True):
+            _announce(session, g, turn.earliest)
+            if turn.earliest != g.state or (g.size > 1 and turn.rest != g.state):
+                moves.append(
+                    _Move(job_id, g.state, g.ignores_pause, g.untried, g.scheduled_for, *turn)
+                )
     if moves:
         await session.run(SQL["set_states"], **columns(moves, _Move))
 
 
-def _announce(session: Session, fire: NewFire | _Contender, state: FireState) -> None:
+def _announce(session: Session, fire: NewFire | _Group, state: FireState) -> None:
     if state in ("pending", "head"):
         session.news.hint(fire.lane, fire.due_at, fire.bucket, head=state == "head")

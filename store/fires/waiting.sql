@@ -33,29 +33,36 @@ FROM fires WHERE job_id = ANY (:job_ids::uuid[]) ORDER BY fires.job_id, schedule
 SELECT true FROM fires WHERE job_id = :job_id AND attempts > 0 LIMIT 1;
 
 -- name: lock_contenders
--- A claim does not take the job's lock, so it is waited for here. Held fires cannot be claimed. Of
--- a job that frees only one at a time, the earliest held fire of each kind is enough to choose from.
-SELECT f.state::text, f.ignores_pause, f.attempts = 0 AS untried, f.due_at, f.scheduled_for,
-    job.id::text AS job_id, j.paused, j.overlap, f.lane, f.bucket
+-- Gives the earliest fire of each group. A claim does not take the job's lock, so it is waited for
+-- here. Held fires cannot be claimed, and need no lock of their own.
+SELECT f.state::text, f.ignores_pause, f.untried, f.due_at, f.scheduled_for,
+    job.id::text AS job_id, j.paused, j.overlap, f.lane, f.bucket, f.size
 FROM unnest(:job_ids::uuid[]) AS job (id),
 LATERAL (SELECT status = 'PAUSED' AS paused, overlap FROM jobs WHERE id = job.id LIMIT 1) j,
 LATERAL (
-    SELECT * FROM (
-        SELECT state, ignores_pause, attempts, due_at, scheduled_for, lane, bucket FROM fires
-        WHERE job_id = job.id AND state::text <> 'held' FOR UPDATE) locked
-    UNION ALL (
-        SELECT DISTINCT ON (ignores_pause, attempts = 0,
-                            CASE WHEN j.overlap = 'allow' THEN scheduled_for END)
-            state, ignores_pause, attempts, due_at, scheduled_for, lane, bucket
+    SELECT DISTINCT ON (state, ignores_pause, untried)
+        *, count(*) OVER (PARTITION BY state, ignores_pause, untried) AS size
+    FROM (
+        SELECT * FROM (
+            SELECT state, ignores_pause, attempts = 0 AS untried, due_at, scheduled_for, lane, bucket
+            FROM fires WHERE job_id = job.id AND coalesce(state <> 'held') FOR UPDATE) locked
+        UNION ALL
+        SELECT state, ignores_pause, attempts = 0, due_at, scheduled_for, lane, bucket
         FROM fires WHERE job_id = job.id AND coalesce(state = 'held')
-        ORDER BY ignores_pause, attempts = 0, CASE WHEN j.overlap = 'allow' THEN scheduled_for END,
-            due_at, scheduled_for)
+    ) own
+    ORDER BY state, ignores_pause, untried, due_at, scheduled_for
 ) f;
 
 -- name: set_states
-UPDATE fires SET state = k.state::fire_state
-FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :state::text[])
-    AS k (job_id, scheduled_for, state),
+UPDATE fires SET state = f.wanted
+FROM unnest(
+    :job_id::uuid[], :state::text[]::fire_state[], :ignores_pause::boolean[], :untried::boolean[],
+    :scheduled_for::timestamptz[], :earliest::text[]::fire_state[], :rest::text[]::fire_state[]
+) AS g (job_id, state, ignores_pause, untried, scheduled_for, earliest, rest),
 LATERAL (
-    SELECT ctid FROM fires WHERE job_id = k.job_id AND scheduled_for = k.scheduled_for LIMIT 1) f
-WHERE fires.ctid = f.ctid;
+    SELECT ctid, CASE WHEN scheduled_for = g.scheduled_for THEN g.earliest ELSE g.rest END AS wanted
+    FROM fires
+    WHERE job_id = g.job_id AND coalesce(state = g.state) AND ignores_pause = g.ignores_pause
+      AND (attempts = 0) = g.untried
+    OFFSET 0) f
+WHERE fires.ctid = f.ctid AND f.wanted <> g.state;

@@ -78,7 +78,11 @@ def stored_job(row: Record) -> StoredJob:
 
 @lru_cache(maxsize=16384)
 def read_schedule(text: str) -> Schedule:
-    return json.decode(text, type=Schedule)
+    schedule = json.decode(text, type=Schedule)
+    # An empty schedule means "now", which one with only unknown keys does not say.
+    if not (schedule.recurring or schedule.run_at or schedule.delay) and json.decode(text):
+        raise Invalid(f"nothing in {quoted(text)} is known to say when it fires")
+    return schedule
 
 
 def read_headers(text: str | None) -> dict[str, str]:

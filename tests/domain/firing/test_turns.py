@@ -2,14 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tickwheel.domain.firing.turns import Contender, states_for
+from tickwheel.domain.firing.turns import Contenders, turns_of
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
 
 def fire(state, minute=0, *, retry=False, ignores_pause=False):
     at = NOON + timedelta(minutes=minute)
-    return Contender(state, ignores_pause, not retry, at, at)
+    return Contenders(state, ignores_pause, not retry, at, at)
 
 
 @pytest.mark.parametrize(
@@ -31,4 +31,10 @@ def fire(state, minute=0, *, retry=False, ignores_pause=False):
     ],
 )
 def test_pauses_and_overlap_decide_which_fires_may_be_claimed(fires, paused, overlap, states):
-    assert states_for(fires, paused=paused, overlap=overlap) == states.split()
+    turns = turns_of(fires, paused=paused, overlap=overlap)
+    assert [turn.earliest for turn in turns] == states.split()
+
+
+@pytest.mark.parametrize(("overlap", "rest"), [("allow", "pending"), ("queue", "held")])
+def test_only_the_earliest_of_a_group_gets_the_turn(overlap, rest):
+    assert turns_of([fire("held")], paused=False, overlap=overlap) == [("pending", rest)]

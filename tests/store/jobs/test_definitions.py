@@ -48,6 +48,8 @@ async def test_an_unreadable_job_is_left_reported_and_can_be_replaced(
     tw, receiver, caplog, spoil, field
 ):
     wanted = {"target": receiver.url, "schedule": HOURLY}
+    alerts = await tw.receiver()
+    await tw.put("/v1/alerts/ops", {"target": alerts.url, "lateAfter": "1h"})
     bad, good = await tw.create_many([wanted | {"name": "bad"}, wanted | {"name": "good"}])
     await tw.sql(f"UPDATE jobs SET {spoil} WHERE name = 'bad'")
     before = await row_of(tw, "bad")
@@ -55,6 +57,7 @@ async def test_an_unreadable_job_is_left_reported_and_can_be_replaced(
 
     assert (await runs_reach(tw, good, 1))[0]["status"] == "SUCCEEDED"
     await eventually(lambda: bad["jobId"] in caplog.text)
+    assert "cannot be read" in json.loads((await alerts.received())[0].body)["text"]
 
     assert await row_of(tw, "bad") == before
     assert await tw.runs(bad) == []
@@ -62,8 +65,9 @@ async def test_an_unreadable_job_is_left_reported_and_can_be_replaced(
     assert (page["good"]["unreadable"], page["bad"]["unreadable"]) == ([], [field])
     assert f"the stored `{field}` cannot be read" in page["bad"]["warnings"][0]
 
-    await tw.post("/v1/jobs/bad/pause")
-    assert (await tw.post("/v1/jobs/bad/resume"))["unreadable"] == [field]
+    assert (await tw.post("/v1/jobs/bad/pause"))["unreadable"] == [field]
+    resumed = await tw.request("POST", "/v1/jobs/bad/resume")
+    assert resumed.status == (409 if field == "schedule" else 200)
     unchanged = ("schedule", "catch_up", "headers", "payload")
     after = await row_of(tw, "bad")
     assert [after[column] for column in unchanged] == [before[column] for column in unchanged]
@@ -73,21 +77,28 @@ async def test_an_unreadable_job_is_left_reported_and_can_be_replaced(
     await eventually(lambda: tw.all("/v1/jobs/bad/runs", status="SUCCEEDED"))
 
 
-async def test_a_job_fires_what_it_owes_once_it_can_be_read_and_an_alert_tells_meanwhile(
-    tw, receiver
-):
+async def test_a_job_fires_what_it_owes_once_it_can_be_read(tw, caplog):
     await tw.executor({"t": Task()})
-    await tw.put("/v1/alerts/ops", {"target": receiver.url})
     job = await tw.create(type="t", schedule=HOURLY)
     await tw.sql("UPDATE jobs SET schedule = replace(schedule, 'Rome', 'Atlantis')")
     ((owed,),) = await tw.sql(f"{DUE} RETURNING scheduled_for")
 
-    (alert,) = await receiver.received()
-    assert "Atlantis" in json.loads(alert.body)["text"]
+    await eventually(lambda: "Atlantis" in caplog.text)
     await tw.sql("UPDATE jobs SET schedule = replace(schedule, 'Atlantis', 'Rome')")
 
     (run, *_) = await runs_reach(tw, job, 1)
     assert (run["status"], run["scheduledFor"][:19]) == ("SUCCEEDED", owed.isoformat()[:19])
+
+
+async def test_replacing_an_unreadable_schedule_keeps_the_fires_that_it_owes(tw):
+    await tw.create(type="t", name="bad", schedule=HOURLY)
+    await tw.sql(DUE)
+    owed = await eventually(lambda: tw.sql("SELECT due_at FROM fires WHERE state = 'pending'"))
+    await tw.sql("UPDATE jobs SET schedule = '{'")
+
+    await tw.patch("/v1/jobs/bad", {"schedule": {"cron": "@yearly"}})
+
+    assert await tw.sql("SELECT due_at FROM fires WHERE state = 'pending'") == owed
 
 
 async def test_an_unreadable_job_can_be_cancelled_but_not_backfilled(tw):
@@ -109,7 +120,7 @@ async def test_other_rows_of_a_later_release_spoil_nothing(tw, receiver, caplog)
         await tw.put(f"/v1/alerts/{name}", {"target": receiver.url})
     for statement in (
         "UPDATE jobs SET labels = '{bare}', lane = lane || ' key', overlap = 'replace'",
-        "UPDATE fires SET lane = lane || ' key ', due_at = now()",
+        "UPDATE fires SET lane = lane || ' key', due_at = now()",
         "INSERT INTO job_events (job_id, action, key_id) SELECT id, 'snoozed', 'k' FROM jobs",
         "INSERT INTO stats VALUES (now(), 'acme', 'later', 1, 1, 0, 0, 0, '{1}')",
         "UPDATE alerts SET target = 'mailto:ops', kinds = '{stuck}' WHERE name = 'odd'",
