@@ -67,6 +67,12 @@ groups:
         annotations:
           summary: "Some {{ $labels.kind }} fires have failed for good."
 
+      - alert: TickwheelUnreadableJobs
+        expr: sum(increase(tickwheel_unreadable_total[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "Some jobs are due and do not fire, as a node cannot read them. Its log says why."
+
       - alert: TickwheelLeasesExpiring
         expr: sum by (kind) (increase(tickwheel_losses_total[5m])) > 0
         for: 15m

@@ -57,6 +57,9 @@ class Metrics(Collector):
             "tickwheel_losses", "Attempts lost with their executor", labels=kind
         )
         dead = CounterMetricFamily("tickwheel_dead_letters", "Fires failed for good", labels=kind)
+        unreadable = CounterMetricFamily(
+            "tickwheel_unreadable", "Times that a job was due and could not be read", labels=kind
+        )
         bounds = [*map(str, LATENESS_BOUNDS), "+Inf"]
         for name, tally in self._statistician.totals.items():
             buckets = list(zip(bounds, accumulate(tally.lateness), strict=True))
@@ -64,9 +67,10 @@ class Metrics(Collector):
             started.add_metric([name], tally.started)
             lost.add_metric([name], tally.lost)
             dead.add_metric([name], tally.dead)
+            unreadable.add_metric([name], tally.unreadable)
             for status in _STATUSES:
                 runs.add_metric([name, status], tally.outcomes.get(status, 0))
-        yield from (lateness, started, runs, lost, dead)
+        yield from (lateness, started, runs, lost, dead, unreadable)
         yield CounterMetricFamily(
             "tickwheel_republished", "Claims published again", value=self._reaper.republished
         )

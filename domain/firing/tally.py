@@ -17,6 +17,7 @@ class Tally:
     outcomes: dict[str, int] = field(default_factory=dict)  # by run status
     lost: int = 0
     dead: int = 0
+    unreadable: int = 0
     lateness: list[int] = field(default_factory=lambda: [0] * (len(LATENESS_BOUNDS) + 1))
     lateness_sum: float = 0.0
 
@@ -34,6 +35,7 @@ class Tally:
         self.started += other.started
         self.lost += other.lost
         self.dead += other.dead
+        self.unreadable += other.unreadable
         for status, count in other.outcomes.items():
             self.count_outcome(status, count)
         if other.started:

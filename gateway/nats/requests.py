@@ -86,7 +86,7 @@ def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct]:
     if without_job is None:
         raise Invalid(f"`{field}` is missing: it says which job is meant", field=field)
     if without_job is ROUTES["cancelJobs"] and "label" not in fields:
-        raise Invalid("give `jobId` to cancel one job, or `label` to cancel many")
+        raise Invalid("give `jobId` to cancel one job, or `label` to cancel many", field=field)
     return without_job, "", read_struct(fields, _kind(without_job))
 
 

@@ -134,6 +134,8 @@ async def _set_aside(db: Database, unreadable: Sequence[tuple[Claimed, str]]) ->
     async with db.transaction() as session:
         await unclaim(session, [row for row, _ in unreadable], delay=UNREADABLE_REST)
         await note_incidents(session, incidents)
+        for row, _ in unreadable:
+            session.tallies[row.lane].unreadable += 1
 
 
 async def unclaim(

@@ -21,7 +21,7 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
     if not changes:
         return
     job_ids = [change.old.id for change in changes]
-    await settle_jobs(session, [c.old.id for c in changes if c.old.definition.schedule.recurring])
+    await settle_jobs(session, [c.old.id for c in changes if c.old.calendar()])
     await update_jobs(session, changes, now)
     await recall(session, job_ids, retimed=[c.old.id for c in changes if c.retimes])
     if moving := [change for change in changes if change.moves_fires]:

@@ -215,4 +215,4 @@ def test_a_mistake_is_explained_without_our_own_traceback(project, arguments, so
     process = project.start({"TICKWHEEL_DATA_DIR": str(project.folder)}, *arguments.split())
     assert process.wait(60) == 1
     assert message in project.log
-    assert "cli/worker.py" not in project.log
+    assert "cli/commands/worker.py" not in project.log

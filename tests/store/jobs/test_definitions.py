@@ -1,6 +1,7 @@
 """Rows that another release wrote: the unknown is ignored, and the unreadable is left as it is."""
 
 import json
+import re
 
 import pytest
 
@@ -59,6 +60,8 @@ async def test_an_unreadable_job_is_left_reported_and_can_be_replaced(
     await eventually(lambda: bad["jobId"] in caplog.text)
     assert "cannot be read" in json.loads((await alerts.received())[0].body)["text"]
 
+    metrics = (await tw.request("GET", "/metrics")).body.decode()
+    assert re.search('tickwheel_unreadable_total{kind="webhook"} [1-9]', metrics)
     assert await row_of(tw, "bad") == before
     assert await tw.runs(bad) == []
     page = {job["name"]: job for job in await tw.all("/v1/jobs")}
