@@ -10,6 +10,7 @@ import pytest
 SELECTIONS = {
     # The rules, then a job's way through real servers. With the static checks, two minutes.
     "quick": [
+        "test_layout.py",
         "domain",
         "config",
         "bus",
@@ -17,7 +18,6 @@ SELECTIONS = {
         "store/test_migrate.py",
         "actors/scheduler/test_firing.py",
         "actors/webhook/test_end_to_end.py",
-        "gateway/test_both_transports.py",
         "client/test_client.py",
         "worker/test_worker.py",
     ],

@@ -29,12 +29,10 @@ def serve(host: str | None, port: int | None, roles: str | None) -> None:
 
     settings = load_settings(host=host, port=port, roles=roles)
     configure_logging(settings)
-    if "webhooks" in settings.roles:
-        _warn_of_old_aiohttp()
-    run_node(settings)
+    run_node(settings, _warn_of_old_aiohttp if "webhooks" in settings.roles else None)
 
 
-def _warn_of_old_aiohttp() -> None:
+async def _warn_of_old_aiohttp(_: object) -> None:
     installed = version("aiohttp")
     if tuple(map(int, re.findall(r"\d+", installed))) < SAFE_AIOHTTP:
         log.warning(

@@ -159,7 +159,8 @@ async def test_expired_rows_go_however_many_they_are(idle, chore, table, row, go
 
 async def test_events_that_pile_up_for_an_alert_are_summed(tw, receiver):
     await tw.put("/v1/alerts/ops", {"target": receiver.url, "on": ["failed", "skipped"]})
-    await tw.sql("UPDATE alerts SET quiet_until = now() + interval '1h'")
+    # The node's own janitor could have the alert locked, and this one would pass it over.
+    await tw.stop_nodes()
     await tw.sql(
         f"""INSERT INTO alert_events (tenant, alert, kind, count, samples)
         SELECT 'acme', 'ops', kind, 2, '[]'

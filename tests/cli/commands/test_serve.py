@@ -72,17 +72,20 @@ def test_a_port_in_use_is_named(start, postgres_url, nats_url):
 
 
 @pytest.mark.parametrize(("aiohttp", "warned"), [("3.14.2", True), ("3.14.10", False)])
-def test_a_node_that_calls_webhooks_warns_of_an_unsafe_aiohttp(tmp_path, nats_url, aiohttp, warned):
+def test_a_node_that_calls_webhooks_warns_of_an_unsafe_aiohttp(
+    tmp_path, postgres_url, nats_url, aiohttp, warned
+):
     (installed := tmp_path / f"aiohttp-{aiohttp}.dist-info").mkdir()
     (installed / "METADATA").write_text(f"Name: aiohttp\nVersion: {aiohttp}\n")
     env = clean_environment(tmp_path) | {
         "PYTHONPATH": str(tmp_path),
-        "TICKWHEEL_DATABASE_URL": f"postgresql://127.0.0.1:{free_port()}/db",
+        "TICKWHEEL_DATABASE_URL": postgres_url,
         "TICKWHEEL_NATS_URL": nats_url,
+        "TICKWHEEL_NAMESPACE": f"aiohttp_{aiohttp.replace('.', '_')}",
     }
     node = Command([TICKWHEEL, "serve", "--port", "0"], tmp_path / "log", env=env)
     try:
-        node.wait_until(lambda: "cannot reach Postgres" in node.output)
+        node.wait_until(lambda: "is ready" in node.output)
     finally:
-        node.stop(signal.SIGKILL)
+        node.stop()
     assert ("install aiohttp 3.14.3 or later" in node.output) == warned
