@@ -87,10 +87,9 @@ def calendar_of(schedule: Schedule, anchor: datetime, job_id: str | None = None)
 
 
 def one_off_time(schedule: Schedule, now: datetime) -> datetime:
-    """When a schedule that does not recur falls due. A `runAt` may be past."""
+    """When a canonical schedule that does not recur falls due. A `runAt` may be past."""
     if schedule.run_at is not None:
-        tz = None if schedule.timezone is None else zone(schedule.timezone)
-        return parse_time(schedule.run_at, "runAt", tz)
+        return datetime.fromisoformat(schedule.run_at)
     if schedule.delay is not None:
         return now + parse_duration(schedule.delay, "delay")
     return now
