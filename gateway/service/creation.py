@@ -1,5 +1,6 @@
 """Creates jobs. Requests that arrive together share one commit."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -42,7 +43,11 @@ class Creation:
         self._membership = membership
         self._access = access
         self._ids = JobIds()
-        self._orders = Batcher(self._commit, batch=1000, mailbox=50_000)
+        # A quota is checked under its tenant's row lock, which no other tenant must wait for. So
+        # each tenant that has one commits apart, and the others together under None.
+        self._orders: defaultdict[str | None, Batcher[Order, Keyed | None]] = defaultdict(
+            lambda: Batcher(self._commit, batch=1000, mailbox=50_000)
+        )
 
     async def create(self, call: Call, request: JobRequest) -> Answer[Job]:
         return await self._create(call, [request], Job, lambda views: views[0])
@@ -97,7 +102,8 @@ class Creation:
         answer = answer_of(views)
         order = Order(caller, jobs, key and key._replace(answer=json.encode(answer)))
         size = sum(1 + len(job.definition.payload) // 4096 for job in jobs)
-        earlier = await self._orders.submit(order, size)
+        apart = None if caller.max_active_jobs is None else caller.tenant
+        earlier = await self._orders[apart].submit(order, size)
         return first_answer(key, earlier, kind) if key and earlier else Answer(answer)
 
     async def _commit(self, orders: list[Order]) -> list[Keyed | None]:
