@@ -15,6 +15,7 @@ from msgspec import inspect as shapes
 
 from ..problems import Invalid, Mistakes, Problem, Unreadable, quoted
 from .aliases import canonical_name
+from .crowding import check_crowding
 from .encoding import as_text
 from .fields import TOO_DEEP, choices_of, expectation, fields_of, read_struct
 
@@ -26,7 +27,7 @@ _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 
 def decode(body: bytes, kind: type[S]) -> S:
     """Raises Unreadable for what is not JSON, and Invalid for JSON that is not a `kind`."""
-    text = _utf8(body)
+    text = _checked(body)
     try:
         request: S = _decoder(kind).decode(text)
     except (msgspec.DecodeError, RecursionError):
@@ -36,7 +37,7 @@ def decode(body: bytes, kind: type[S]) -> S:
 
 def decode_fields(body: bytes) -> dict[str, Raw]:
     """The fields of a JSON object, for `read_struct` to read once some have been taken out."""
-    return _fields(_utf8(body))
+    return _fields(_checked(body))
 
 
 def decode_query(query: bytes, kind: type[S]) -> S:
@@ -86,6 +87,17 @@ def _query_value(name: str, texts: list[str], shape: shapes.Type) -> object:
 @cache
 def _decoder(kind: type[Struct]) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
+
+
+def _checked(body: bytes) -> bytes:
+    text = _utf8(body)
+    try:
+        check_crowding(text)
+    except RecursionError:
+        raise Invalid(TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        raise _not_json(text, str(error)) from None
+    return text
 
 
 def _utf8(body: bytes) -> bytes:

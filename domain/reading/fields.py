@@ -23,6 +23,7 @@ TOO_DEEP = f"the JSON nests deeper than {MAX_NESTING} levels: flatten it"
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _ARRAY = msgspec.json.Decoder(list[Raw])
+_TEXT = msgspec.json.Decoder(str)
 
 
 class Field(NamedTuple):
@@ -183,8 +184,8 @@ def _of_objects(shape: shapes.ListType) -> bool:
 
 
 def _read_list(items: list[Raw], shape: shapes.ListType, path: str) -> list[Any]:
-    if shape.max_length is not None and len(items) > shape.max_length:
-        raise Invalid(f"`{path}` has {len(items):,} items: send at most {shape.max_length:,}")
+    if len(items) > (most := shape.max_length or MAX_BATCH):
+        raise Invalid(f"`{path}` has {len(items):,} items: send at most {most:,}")
     if len(items) < (shape.min_length or 0):
         raise Invalid(f"`{path}` has {len(items)} items: send at least {shape.min_length}")
     values, found = [], Mistakes()
@@ -199,7 +200,11 @@ def _read_list(items: list[Raw], shape: shapes.ListType, path: str) -> list[Any]
 
 def _read_dict(items: dict[str, Raw], shape: shapes.DictType, path: str) -> dict[str, Any]:
     values, found = {}, Mistakes()
+    of_texts = isinstance(shape.value_type, shapes.StrType)
     for key, item in items.items():
+        if of_texts and _opening(item) == b'"':  # a batch may have very many
+            values[key] = _TEXT.decode(item)
+            continue
         try:
             values[key] = read_value(item, shape.value_type, f"{path}.{as_key(key)}")
         except Invalid as problem:
