@@ -12,7 +12,7 @@ from litestar.response.base import ASGIResponse
 from ...domain.callers import Call, Caller
 from ...domain.problems import NotFound, Problem, Unauthorized, quoted
 from ..exchange import Reply, refusal
-from ..http.requests import HttpRequest, headers_of, read_body
+from ..http.requests import MAX_FORM_BYTES, MAX_SIGN_IN_BYTES, HttpRequest, headers_of, read_form
 from ..service.service import Service
 from . import dead_letters, guard, jobs, new_job, overview
 from .rendering import Renderer
@@ -91,7 +91,7 @@ class Dashboard:
     async def _sign_in(self, request: HttpRequest) -> ASGIResponse:
         headers, sign_ins = headers_of(request), self._service.sign_ins
         guard.check_same_origin(headers)
-        form = Fields(await read_body(request.receive, headers))
+        form = Fields(await read_form(request.receive, MAX_SIGN_IN_BYTES))
         earlier, onward = _token(request), guard.own_address(form["next"])
         try:
             if form["link"]:
@@ -109,7 +109,8 @@ class Dashboard:
         if not (token := _token(request)):
             return _redirect(address("sign-in"))
         headers = headers_of(request)
-        guard.check_form_token(Fields(await read_body(request.receive, headers))["token"], token)
+        form = Fields(await read_form(request.receive, MAX_SIGN_IN_BYTES))
+        guard.check_form_token(form["token"], token)
         await self._service.sign_ins.end(token)
         return _redirect(address("sign-in"), {"Set-Cookie": guard.cookie("", headers)})
 
@@ -144,7 +145,7 @@ class Dashboard:
 async def _read(request: HttpRequest, caller: Caller, token: str) -> tuple[Call, Fields]:
     if request.method == "GET":
         return Call(caller), Fields(request.scope["query_string"])
-    body = await read_body(request.receive, headers_of(request))
+    body = await read_form(request.receive, MAX_FORM_BYTES)
     form = Fields(body)
     guard.check_form_token(form["token"], token)
     # Each rendering of a form has its own `once`, so the same body is a double click.

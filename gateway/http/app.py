@@ -58,7 +58,8 @@ def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
         headers = headers_of(request)
         caller = await exchange.authenticate(service, headers)
         query = decode_query(scope["query_string"], route.query)
-        body = decode(await read_body(request.receive, headers), route.body)
+        sent = await read_body(request.receive, headers, service.bodies, caller.tenant)
+        body = decode(sent, route.body)
         ref = scope["path_params"].get("ref", "")
         reply = await exchange.perform(service, route, caller, headers, ref, query, body)
         # A job's status changes without its ETag, so no cache may keep an answer.

@@ -9,6 +9,7 @@ import uvicorn
 
 from ..service.service import Service
 from .app import Metrics, Readiness, create_app
+from .connection import Connection
 
 DRAIN_SECONDS = 10
 # Longer than the idle time of common proxies and clients, so that they close first and never
@@ -39,7 +40,7 @@ class HttpServer:
         self._socket = sock
         self._config = uvicorn.Config(
             create_app(service, readiness, metrics, api=api, trace_url=trace_url),
-            http="httptools",
+            http=Connection,
             ws="none",
             lifespan="off",
             log_config=None,

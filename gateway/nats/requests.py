@@ -22,6 +22,8 @@ from ..service.service import Service
 
 # Headers count towards the server's `max_payload`, and going over it closes the connection.
 HEADER_ROOM = 512
+# Stands for a tenant, and is no tenant's name.
+OVER_NATS = ""
 # What one job takes in an abridged answer.
 ID_BYTES = len('{"jobId":"00000000-0000-0000-0000-000000000000"},')
 
@@ -51,6 +53,8 @@ async def answer(
 ) -> tuple[Reply, bytes]:
     """The reply and its body, also when the request fails."""
     try:
+        # The message is in memory already, so it takes room before its tenant is known.
+        await service.bodies.for_body(OVER_NATS, len(data), len(data))
         caller = await exchange.authenticate(service, headers)
         route, ref, request = _read(ENDPOINTS[endpoint], data)
 

@@ -30,6 +30,7 @@ from .filters import (
     run_filter,
 )
 from .lookup import job_id_of, no_such
+from .room import Room
 from .views import job_views, run_view
 
 
@@ -37,6 +38,7 @@ class Reads:
     def __init__(self, db: Database, membership: Membership) -> None:
         self._db = db
         self._membership = membership
+        self._pages = Room()
 
     async def job(self, call: Call, ref: str) -> Job:
         async with self._db.session() as session:
@@ -57,6 +59,7 @@ class Reads:
 
     async def jobs(self, call: Call, query: JobQuery) -> Page[Job]:
         wanted, after = job_filter(query), position_of(query.cursor, tuple[JobId, Name])
+        await self._pages.for_page(call.caller.tenant, query.limit)
         async with self._db.session() as session:
             rows, more = await list_jobs(session, call.caller.tenant, wanted, after, query.limit)
             items = await job_views(session, rows, self._membership.roster)
@@ -69,6 +72,7 @@ class Reads:
         position = position_of(query.cursor, tuple[Microseconds | None, Number])
         finished_at, last_id = position or (None, None)
         rows: list[StoredRun] = []
+        await self._pages.for_page(tenant, query.limit)
         async with self._db.session() as session:
             if ref is not None:
                 wanted = wanted._replace(job_id=(await _job_row(session, call, ref)).job.id)
@@ -104,6 +108,7 @@ class Reads:
     async def dead_letters(self, call: Call, query: DeadLetterQuery) -> Page[DeadLetter]:
         position = position_of(query.cursor, tuple[Microseconds, Id])
         before = position and (from_microseconds(position[0]), position[1])
+        await self._pages.for_page(call.caller.tenant, query.limit)
         async with self._db.session() as session:
             wanted = await dead_letter_filter(session, call, query)
             rows = await dead_letters.list_dead_letters(

@@ -12,6 +12,7 @@ from .edits import Edits
 from .limits import Limits
 from .manual_fires import ManualFires
 from .reads import Reads
+from .room import Room
 from .sign_ins import SignIns
 from .stats import Statistics
 
@@ -22,6 +23,7 @@ class Service:
     ) -> None:
         access = Access(db, allowed_networks)
         self.authenticate = access.authenticate
+        self.bodies = Room()
         self.clock = membership.clock
         self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)

@@ -18,7 +18,7 @@ from .runs import StoredRun
 SQL = statements_of(__file__, definition=", ".join(COLUMNS))
 
 # A page ends early once its payloads add up to this.
-PAGE_BYTES = 16 * 1024 * 1024
+PAGE_BYTES = 4 * 1024 * 1024
 # A label on fewer jobs than this is the quickest way in, whatever the other filters are.
 FEW_JOBS = 2000
 
