@@ -21,6 +21,7 @@ class Change(NamedTuple):
     old: StoredJob
     new: StoredJob
     first: datetime | None = None  # the new schedule's first fire, if the schedule starts again
+    owes_a_run: bool = False  # the new definition is to run, even if no fire waits to take it
 
     @property
     def resumes(self) -> bool:
@@ -54,10 +55,13 @@ def change_of(
     given: Collection[str],
     paused: bool | None,
     now: datetime,
+    *,
+    put: bool,
 ) -> Change | None:
     """None if all stays as it is. `given` are the definition's attributes that the request sets.
 
-    The schedule starts again if it differs, and whenever a `delay` is given.
+    The schedule starts again if it differs, and whenever a `delay` is given. A `put` asks for
+    as much of a job in its last attempt as of one that has just finished.
     """
     status: JobStatus = job.status if paused is None else "PAUSED" if paused else "SCHEDULED"
     unreadable = {name: why for name, why in job.unreadable.items() if name not in given}
@@ -72,7 +76,7 @@ def change_of(
         return None
     new.version += 1
     if not restarts:
-        return Change(job, new)
+        return Change(job, new, owes_a_run=put and asks_for_more(job, definition))
     return Change(job, replace(new, anchor=now), first_time(definition, now, job.id))
 
 
@@ -80,6 +84,27 @@ def asks_for_more(finished: StoredJob, definition: Definition) -> bool:
     """A job that ran its course does not run again for being put. A cancelled one comes back."""
     restarts = definition.schedule.delay is not None or finished.status == "CANCELLED"
     return restarts or definition != finished.definition
+
+
+def warnings_of(change: Change, *, fires_wait: bool) -> list[str]:
+    """Of what an edit does that its author may not have meant."""
+    old, new = change.old.definition, change.new.definition
+    if old.schedule.recurring and not new.schedule.recurring:
+        when = "once" if new.schedule.run_at or new.schedule.delay else "once, now,"
+        return [
+            f"the job was recurring, and will run {when} and then end:"
+            " if you did not mean that, put it again with `cron` or `every` in its `schedule`"
+        ]
+    if not fires_wait and _work(old) != _work(new):
+        return [
+            "the job's last attempt began before this edit, so only a retry would take it:"
+            " to run the job as it is now, trigger it"
+        ]
+    return []
+
+
+def _work(job: Definition) -> tuple[object, ...]:
+    return job.task, job.target, job.method, job.headers, job.payload
 
 
 class Plan:
@@ -90,6 +115,7 @@ class Plan:
         self.added: list[NewFire] = []
         self.ended: list[Ending] = []
         self.superseded: list[str] = []  # jobs whose running attempt is not to be retried
+        self.replaced: list[str] = []  # the same, even if it was triggered or replayed
         self._now = now
 
     def cancel(self, job: StoredJob, fire: ExistingFire) -> None:
@@ -97,10 +123,12 @@ class Plan:
             self._drop(job, fire, "the job was cancelled")
 
     def follow(self, change: Change, fires: Sequence[ExistingFire]) -> None:
-        """For a change that moves fires."""
+        """For a change that moves fires or owes a run. No fire may be claimed and unstarted."""
         if change.first:
             self._restart(change.old, change.new, change.first, fires)
-        elif head := next((fire for fire in fires if fire.is_head), None):
+        elif change.owes_a_run and all(fire.state == "leased" for fire in fires):
+            self._run_again(change.new, fires)
+        elif change.resumes and (head := next((fire for fire in fires if fire.is_head), None)):
             self._resume(change.new, head)
 
     def _drop(self, job: StoredJob, fire: ExistingFire, why: str) -> None:
@@ -133,6 +161,16 @@ class Plan:
             fire = first_fire(job.id, head.lane, job.definition, at, self._now, paused=False)
             self.added.append(fire._replace(remaining=head.remaining))
 
+    def _run_again(self, job: StoredJob, running: Sequence[ExistingFire]) -> None:
+        # Not at a past `runAt`: a receiver would take that fire id for a repeat, and drop it.
+        at: datetime | None = self._now
+        if calendar := job.calendar():
+            at = calendar.next_after(self._now)
+        else:
+            self.replaced.append(job.id)
+        if at is not None:
+            self._begin(job, at, {fire.scheduled_for for fire in running})
+
     def _restart(
         self, old: StoredJob, new: StoredJob, at: datetime, fires: Sequence[ExistingFire]
     ) -> None:
@@ -149,6 +187,9 @@ class Plan:
             else:
                 taken.add(fire.scheduled_for)
         taken.update(ending.scheduled_for for ending in self.ended[ended_before:])
+        self._begin(new, at, taken)
+
+    def _begin(self, new: StoredJob, at: datetime, taken: Collection[datetime]) -> None:
         first: datetime | None = at
         if (calendar := new.calendar()) is None:
             while at in taken:

@@ -43,14 +43,18 @@ def skips_while_busy(overlap: str) -> bool:
     return overlap == "skip"
 
 
-def turns_of(groups: Sequence[Contenders], *, paused: bool, overlap: str) -> list[Turn]:
+def turns_of(
+    groups: Sequence[Contenders], *, paused: bool, overlap: str, superseded: bool = False
+) -> list[Turn]:
     """The states that each group of a job's fires should be in.
 
     The turn stays with a fire that is leased. Otherwise a retry goes first, then the earliest.
+    Whatever `overlap` says, fires wait for a running attempt that an edit has `superseded`: beside
+    them it might end last, and its outdated work would be what remains.
     """
     states = [_unopposed(group, paused) for group in groups]
     turns = [Turn(state, state) for state in states]
-    if takes_turns(overlap):
+    if superseded or takes_turns(overlap):
         free = [n for n, state in enumerate(states) if state == "pending"]
         free.sort(key=lambda n: (groups[n].untried, groups[n].due_at, groups[n].scheduled_for))
         for n in free:

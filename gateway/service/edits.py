@@ -4,7 +4,7 @@ Each holds the job's lock until it commits, and voids the job's claims. So once 
 no attempt is granted for what the job was before.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import UNSET
@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
-from ...domain.firing.changes import Change, asks_for_more, change_of
+from ...domain.firing.changes import Change, asks_for_more, change_of, warnings_of
 from ...domain.jobs.api_fields import changed_fields
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob, StoredJob
@@ -74,9 +74,10 @@ class Edits:
                 raise Conflict(f"the job is {job.status}: create a new one", code="job_finished")
             now = self._membership.clock.now()
             definition = define(request, job.definition, patch=True)
-            if change := self._change(call, job, definition, request, _given(request), now):
-                await _apply(session, call, [change], now)
-            return (await self._views(session, call, [job.id]))[0]
+            change = self._change(call, job, definition, request, now, put=False)
+            changes = [change] if change else []
+            await _apply(session, call, changes, now)
+            return (await self._views(session, call, [job.id], changes))[0]
 
     async def pause(self, call: Call, ref: str) -> Job:
         return await self.update(call, ref, JobRequest(paused=True))
@@ -169,7 +170,7 @@ class Edits:
                         ids.append(new.id)
                         continue
                     if not job.finished and (
-                        change := self._change(call, job, definition, request, _WHOLE, now)
+                        change := self._change(call, job, definition, request, now, put=True)
                     ):
                         changes.append(change)
                     ids.append(job.id)
@@ -178,7 +179,7 @@ class Edits:
             mistakes.refuse()
             await _apply(session, call, changes, now)
             await store_orders(session, [Order(call.caller, created)])
-            return await self._views(session, call, ids), created
+            return await self._views(session, call, ids, changes), created
 
     def _change(
         self,
@@ -186,18 +187,27 @@ class Edits:
         job: StoredJob,
         definition: Definition,
         request: JobRequest,
-        given: Collection[str],
         now: datetime,
+        *,
+        put: bool,
     ) -> Change | None:
         if (definition.task, definition.host) != (job.definition.task, job.definition.host):
             self._access.check_job(call.caller, definition)
         paused = None if request.paused is UNSET else request.paused
-        return change_of(job, definition, given, paused, now)
+        return change_of(job, definition, _WHOLE if put else _given(request), paused, now, put=put)
 
-    async def _views(self, session: Session, call: Call, job_ids: list[str]) -> list[Job]:
+    async def _views(
+        self, session: Session, call: Call, job_ids: list[str], changes: Sequence[Change]
+    ) -> list[Job]:
         rows = await read_jobs(session, call.caller.tenant, job_ids)
         views = await job_views(session, rows, self._membership.roster)
         add_warnings(views, call.caller, self._membership.roster)
+        changed = {change.old.id: change for change in changes}
+        for view, row in zip(views, rows, strict=True):
+            if change := changed.get(view.job_id):
+                view.warnings += warnings_of(
+                    change, fires_wait=row.activity.next_due_at is not None
+                )
         return views
 
 
@@ -212,13 +222,13 @@ async def _apply(session: Session, call: Call, changes: Sequence[Change], now: d
         return
     limits = {
         new.definition.limit_name
-        for old, new, _ in changes
+        for old, new, *_ in changes
         if new.definition.limit_name != old.definition.limit_name
     }
     await check_limits_exist(session, call.caller.tenant, limits)
     await change_jobs(session, changes, now)
     events = []
-    for old, new, first in changes:
+    for old, new, first, _ in changes:
         fields = changed_fields(old.definition, new.definition) | ({"schedule"} if first else set())
         if fields:
             events.append(NewEvent(old.id, "edited", ", ".join(sorted(fields))))

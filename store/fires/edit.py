@@ -24,7 +24,7 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
     await settle_jobs(session, [c.old.id for c in changes if c.old.calendar()])
     await update_jobs(session, changes, now)
     await recall(session, job_ids, retimed=[c.old.id for c in changes if c.retimes])
-    if moving := [change for change in changes if change.moves_fires]:
+    if moving := [change for change in changes if change.moves_fires or change.owes_a_run]:
         fires: dict[str, list[ExistingFire]] = {change.old.id: [] for change in moving}
         for fire in await fires_of(session, fires):
             fires[fire.job_id].append(fire)
@@ -32,8 +32,9 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
         for change in moving:
             plan.follow(change, fires[change.old.id])
         await _give_notice(session, plan.superseded, "dropped", scheduled_only=True)
+        await _give_notice(session, plan.replaced, "dropped")
         await _carry_out(session, plan)
-        if were_paused := [change.old.id for change in moving if change.old.paused]:
+        if were_paused := [c.old.id for c in moving if c.old.paused and c.moves_fires]:
             await session.run(SQL["due_from_now"], job_ids=were_paused, now=now)
     await gate(session, job_ids)
 
@@ -77,6 +78,7 @@ async def _give_notice(
     scheduled_only: bool = False,
 ) -> None:
     """Marks the running fires of these jobs."""
-    await session.run(
-        SQL["give_notice"], job_ids=job_ids, notice=notice, scheduled_only=scheduled_only
-    )
+    if job_ids:
+        await session.run(
+            SQL["give_notice"], job_ids=job_ids, notice=notice, scheduled_only=scheduled_only
+        )

@@ -11,7 +11,7 @@ WITH ending AS (
         job_id, scheduled_for, fence, status, result, result_truncated, error, error_code,
         occurrences, retry_in, retry_state, lost, dead, position
     ), LATERAL (
-        SELECT ctid AS address, lane, attempts, started_at, worker_id FROM fires
+        SELECT ctid AS address, lane, attempts, started_at, worker_id, notice FROM fires
         WHERE job_id = e.job_id AND scheduled_for = e.scheduled_for
           AND fence IS NOT DISTINCT FROM e.fence AND (fence IS NULL) = (started_at IS NULL)
         LIMIT 1) f
@@ -45,7 +45,7 @@ WITH ending AS (
             worker_id, result, result_truncated, error, error_code)::run AS run,
         lead(job_id) OVER job IS NULL AS is_latest,
         count(*) FILTER (WHERE retry_in IS NULL) OVER job AS removed,
-        bool_or(dead) OVER job AS dead
+        bool_or(dead) OVER job AS dead, bool_or(notice >= 'dropped') OVER job AS superseded
     FROM ended WINDOW job AS (PARTITION BY job_id ORDER BY position)
 ), concluded AS (
     UPDATE jobs j SET last_run = e.run, last_status = e.status::run_status,
@@ -64,7 +64,7 @@ WITH ending AS (
                 SELECT FROM fires WHERE job_id = e.job_id OFFSET e.removed) AS done
         FROM jobs WHERE id = e.job_id LIMIT 1) now
     WHERE e.is_latest AND j.ctid = now.address
-    RETURNING e.job_id, j.overlap <> 'allow' AS takes_turns,
+    RETURNING e.job_id, j.overlap <> 'allow' OR e.superseded AS takes_turns,
         now.was_failing AND NOT now.failing AS recovered
 )
 SELECT e.*, j.* FROM (
@@ -95,6 +95,7 @@ WITH ended AS (
             AS e (job_id, fence, result, address)
         WHERE address IS NOT NULL OFFSET 0) e
     WHERE f.ctid = e.earliest[1] AND f.fence = e.fence AND f.started_at IS NOT NULL
+      AND (cardinality(e.earliest) = 1 OR coalesce(f.notice < 'dropped', true))
     RETURNING f.job_id, f.fence, scheduled_for, started_at, attempts, lane, worker_id, e.result,
         split_part(lane, ' ', 2) AS task, e.address, cardinality(e.earliest) = 1 AS was_last
 ), history AS (

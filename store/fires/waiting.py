@@ -21,6 +21,7 @@ class _Group(Contenders, gc=False):
     lane: str
     bucket: int
     size: int
+    superseded: bool
 
 
 class _Move(NamedTuple):
@@ -69,7 +70,8 @@ async def gate(session: Session, job_ids: Collection[str]) -> None:
     moves = []
     for job_id, its_rows in groupby(rows, attrgetter("job_id")):
         groups = list(its_rows)
-        turns = turns_of(groups, paused=groups[0].paused, overlap=groups[0].overlap)
+        job, superseded = groups[0], any(group.superseded for group in groups)
+        turns = turns_of(groups, paused=job.paused, overlap=job.overlap, superseded=superseded)
         for g, turn in zip(groups, turns, strict=True):
             _announce(session, g, turn.earliest)
             if turn.earliest != g.state or (g.size > 1 and turn.rest != g.state):

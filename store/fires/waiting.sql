@@ -36,18 +36,20 @@ SELECT true FROM fires WHERE job_id = :job_id AND attempts > 0 LIMIT 1;
 -- Gives the earliest fire of each group. A claim does not take the job's lock, so it is waited for
 -- here. Held fires cannot be claimed, and need no lock of their own.
 SELECT f.state::text, f.ignores_pause, f.untried, f.due_at, f.scheduled_for,
-    job.id::text AS job_id, j.paused, j.overlap, f.lane, f.bucket, f.size
+    job.id::text AS job_id, j.paused, j.overlap, f.lane, f.bucket, f.size, f.superseded
 FROM unnest(:job_ids::uuid[]) AS job (id),
 LATERAL (SELECT status = 'PAUSED' AS paused, overlap FROM jobs WHERE id = job.id LIMIT 1) j,
 LATERAL (
     SELECT DISTINCT ON (state, ignores_pause, untried)
-        *, count(*) OVER (PARTITION BY state, ignores_pause, untried) AS size
+        *, count(*) OVER (PARTITION BY state, ignores_pause, untried) AS size,
+        coalesce(bool_or(notice >= 'dropped') OVER (), false) AS superseded
     FROM (
         SELECT * FROM (
-            SELECT state, ignores_pause, attempts = 0 AS untried, due_at, scheduled_for, lane, bucket
+            SELECT state, ignores_pause, attempts = 0 AS untried, due_at, scheduled_for, lane,
+                bucket, notice
             FROM fires WHERE job_id = job.id AND coalesce(state <> 'held') FOR UPDATE) locked
         UNION ALL
-        SELECT state, ignores_pause, attempts = 0, due_at, scheduled_for, lane, bucket
+        SELECT state, ignores_pause, attempts = 0, due_at, scheduled_for, lane, bucket, notice
         FROM fires WHERE job_id = job.id AND coalesce(state = 'held')
     ) own
     ORDER BY state, ignores_pause, untried, due_at, scheduled_for

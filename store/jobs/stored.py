@@ -72,7 +72,7 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
 async def update_jobs(session: Session, changes: Sequence[Change], now: datetime) -> None:
     """Writes what has changed of locked jobs, and nothing else. Raises `NameTaken`."""
     written, payloads = [], []
-    for old, new, _ in changes:
+    for old, new, *_ in changes:
         replaced = old.unreadable.keys() - new.unreadable.keys()
         before, after = (columns_of(job.tenant, job.definition) for job in (old, new))
         row = {

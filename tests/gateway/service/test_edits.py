@@ -2,8 +2,11 @@
 
 from datetime import timedelta
 
+import pytest
+
 from tests.support.installation import FAILURE, SUCCESS
 from tests.support.tasks import Task, no_fires_left, refusal, runs_reach, time_of
+from tickwheel.domain.wire import Outcome
 
 LATER = {"type": "t", "schedule": {"runAt": "2100-01-01T00:00:00Z"}}
 DAILY = {"type": "t", "schedule": {"cron": "@daily"}}
@@ -76,6 +79,101 @@ async def test_a_put_during_the_run_of_a_debounced_job_runs_it_once_more(tw):
     assert (await tw.finished(job))["status"] == "SUCCEEDED"
     assert [bytes(attempt.fire.payload) for attempt in task.attempts] == [b"1", b"2"]
     assert len({run["fireId"] for run in await tw.runs(job)}) == 2
+
+
+def payloads(task):
+    return [bytes(attempt.fire.payload) for attempt in task.attempts]
+
+
+def echo(attempt):
+    return Outcome("SUCCEEDED", result=bytes(attempt.fire.payload).decode())
+
+
+@pytest.mark.parametrize(
+    ("fields", "first_fails"),
+    [
+        ({}, False),
+        ({"maxRetries": 0}, True),
+        ({"overlap": "skip"}, True),
+        ({"schedule": {"runAt": "2020-01-01T00:00:00Z"}}, False),
+        ({"schedule": {"delay": 0}}, False),
+    ],
+    ids=["now", "no retries", "skip", "past", "delay"],
+)
+async def test_the_latest_of_the_puts_during_an_attempt_runs_after_it(tw, fields, first_fails):
+    task = Task(lambda a: FAILURE if first_fails and a is task.attempts[0] else echo(a), held=True)
+    await tw.executor({"t": task})
+    body = {"name": "n", "type": "t"} | fields
+    job = await tw.put("/v1/jobs/n", body | {"payload": 1})
+    await task.started()
+
+    await tw.put("/v1/jobs/batch", {"jobs": [body | {"payload": 2}]})
+    put = await tw.put("/v1/jobs/n", body | {"payload": 3})
+    assert (put["jobId"], put["warnings"]) == (job["jobId"], [])
+    await tw.until(job, status="RUNNING", waitingFor="previousRun")
+    task.release()
+
+    done = await tw.finished(job)
+    assert (done["status"], done["lastRun"]["result"]) == ("SUCCEEDED", 3)
+    assert (payloads(task), task.most_running, len(set(task.times))) == ([b"1", b"3"], 1, 2)
+    assert await tw.all("/v1/dead-letters") == []
+
+
+async def test_a_put_outlives_the_loss_of_the_attempt_that_it_waits_for(tw):
+    lost = await tw.executor({"t": (first := Task(held=True))}, lease=1)
+    job = await tw.put("/v1/jobs/n", {"type": "t", "payload": 1})
+    await first.started()
+    await tw.put("/v1/jobs/n", {"type": "u", "payload": 2})
+
+    await lost.kill()
+    await tw.executor({"u": (second := Task())})
+
+    assert (await tw.finished(job))["status"] == "SUCCEEDED"
+    assert payloads(second) == [b"2"]
+
+
+async def test_a_put_during_a_triggered_attempt_or_a_last_occurrence_runs_too(tw):
+    await tw.executor({"quick": Task(), "t": (task := Task(held=True))})
+    await tw.finished(await tw.put("/v1/jobs/a", {"type": "quick"}))
+    await tw.sql("UPDATE jobs SET task = 't', lane = replace(lane, 'quick', 't')")
+    await tw.post("/v1/jobs/a/trigger")
+    last = {"type": "t", "schedule": {"every": "1s", "count": 1}}
+    await tw.put("/v1/jobs/b", last)
+    await task.started(2)
+
+    await tw.put("/v1/jobs/a", {"type": "t", "payload": 1})
+    await tw.put("/v1/jobs/b", last | {"payload": 2})
+    task.release()
+
+    await no_fires_left(tw)
+    assert sorted(payloads(task)[2:]) == [b"1", b"2"]
+
+
+async def test_neither_an_unchanged_put_nor_a_patch_runs_a_running_job_again(tw):
+    await tw.executor({"t": (task := Task(held=True))})
+    job = await tw.put("/v1/jobs/n", {"type": "t", "payload": 1})
+    await task.started()
+
+    same = await tw.put("/v1/jobs/n", {"type": "t", "payload": 1})
+    labelled = await tw.patch("/v1/jobs/n", {"labels": {"a": "b"}})
+    too_late = await tw.patch("/v1/jobs/n", {"payload": 2})
+    task.release()
+
+    await tw.finished(job)
+    assert (same["version"], labelled["warnings"], payloads(task)) == (1, [], [b"1"])
+    assert "trigger it" in too_late["warnings"][0]
+
+
+@pytest.mark.parametrize("method", ["PUT", "PATCH"])
+async def test_turning_a_recurring_job_into_a_one_off_gets_a_warning(tw, method):
+    async def warned(schedule):
+        body = {"type": "t", "paused": True, "schedule": schedule}
+        reply = await tw.request(method, "/v1/jobs/n", body)
+        return any("was recurring" in warning for warning in reply.json["warnings"])
+
+    await tw.put("/v1/jobs/n", DAILY)
+    steps = [{"every": "1h"}, None, {"delay": "1h"}, {"cron": "@yearly"}, LATER["schedule"]]
+    assert [await warned(step) for step in steps] == [False, True, False, False, True]
 
 
 async def test_a_batch_put_creates_changes_and_leaves_alone_or_does_nothing(tw):
