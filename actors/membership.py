@@ -21,7 +21,6 @@ from ..config.outage import Outage
 from ..domain.claiming.roster import Roster
 from ..domain.firing.news import News
 from ..domain.problems import Unavailable
-from ..domain.wire import MAX_MESSAGE_BYTES
 from ..store import cluster
 from ..store.database import Database
 from ..store.session import Session
@@ -70,6 +69,7 @@ class Membership:
         self._queues = queues
         self._last_beat = self._steady_since = float("-inf")
         self._beat_now = asyncio.Event()
+        self._troubled: dict[str, tuple[list[str], float]] = {}  # by node, with when it said so
         self._outbox: asyncio.Queue[News] = asyncio.Queue(1000)
 
     @property
@@ -82,6 +82,13 @@ class Membership:
         if not self.reaches_postgres or self._bus.steady_since is None:
             return 0.0
         return time.monotonic() - max(self._steady_since, self._bus.steady_since)
+
+    def troubles_of(self, node_id: str) -> list[str]:
+        """What holds up that node's fires. It travels as news, since Postgres may be the cause."""
+        if node_id == self.node_id:
+            return list(self._queues.troubles.current().values())
+        troubles, heard = self._troubled.get(node_id, ([], 0.0))
+        return troubles if time.monotonic() - heard < cluster.NODE_LEASE else []
 
     def announce(self, session: Session) -> None:
         """Passes on what a commit of this node changed."""
@@ -116,6 +123,8 @@ class Membership:
             except Unavailable as error:
                 self._last_beat = float("-inf")
                 outage.report(error.detail)
+            if troubles := self.troubles_of(self.node_id):
+                await self._publish(News(self.node_id, troubles=troubles))
             settled = not outage.ongoing and ("scheduler" in self._roles) == bool(self.buckets)
             await pause(HEARTBEAT if settled else HEARTBEAT / 5, self._beat_now)
 
@@ -148,13 +157,16 @@ class Membership:
                 await self._publish(news)
 
     async def _publish(self, news: News) -> None:
-        if len(body := msgspec.json.encode(news)) <= MAX_MESSAGE_BYTES:
+        if len(body := msgspec.json.encode(news)) <= self._bus.room:
             await self._bus.publish(self._bus.subjects.news, body)
 
     async def _on_message(self, message: Msg) -> None:
         with suppress(msgspec.DecodeError):
             news = msgspec.json.decode(message.data, type=News)
-            if news.origin != self.node_id:
+            if news.troubles:
+                self._troubled = {n: t for n, t in self._troubled.items() if self.troubles_of(n)}
+                self._troubled[news.origin] = news.troubles, time.monotonic()
+            elif news.origin != self.node_id:
                 self._hear(news)
 
     def _hear(self, news: News) -> None:

@@ -9,6 +9,7 @@ from ..bus.connection import Bus
 from ..bus.queues import Queues
 from ..config.outage import Outage
 from ..config.settings import Settings
+from ..config.troubles import Troubles
 from ..domain.ids import process_id
 from ..domain.models import WEBHOOK
 from ..domain.problems import Unavailable
@@ -60,6 +61,8 @@ log = logging.getLogger(__name__)
 WEBHOOK_LEASE = 7.0
 # The actors have connections of their own, so that no flood of requests can starve them.
 ACTOR_CONNECTIONS = 10
+# Seconds for which a refusal by Postgres counts. The actors try again well within them.
+REFUSAL_LASTS = 10.0
 
 
 class Node:
@@ -70,7 +73,11 @@ class Node:
         self._settings = settings
         self._actors_db = Database(settings, ACTOR_CONNECTIONS)
         self._bus = Bus(settings, self.id)
-        self._queues = Queues(self._bus, settings.nats_replicas)
+        self._troubles = Troubles()
+        self._actors_db.on_refusal = lambda why: self._troubles.report(
+            "postgres_refuses", f"Postgres refuses to record them: {why}", REFUSAL_LASTS
+        )
+        self._queues = Queues(self._bus, settings.nats_replicas, self._troubles)
         self.membership = Membership(
             self.id, settings.roles, self._actors_db, self._bus, self._queues
         )
@@ -116,7 +123,7 @@ class Node:
                 service,
                 self._socket,
                 self._readiness,
-                Metrics(membership, bus, statistician, reaper, self.janitor).render,
+                Metrics(membership, bus, statistician, reaper, self.janitor, self._troubles).render,
                 api="gateway" in settings.roles,
                 trace_url=settings.trace_url,
             ),

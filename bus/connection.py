@@ -25,6 +25,7 @@ from nats.aio.subscription import Subscription
 from ..config.outage import Outage
 from ..config.settings import Settings
 from ..domain.problems import Invalid, Unavailable
+from ..domain.wire import MAX_MESSAGE_BYTES
 from .subjects import Subjects
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 PING_INTERVAL = 1.0
 MISSED_PINGS = 3
 RECONNECT_PAUSE = 0.2
+# Headers count towards the server's `max_payload`, and going over it closes the connection.
+HEADER_ROOM = 256
 
 Receiver = Callable[[Msg], Awaitable[None]]
 
@@ -50,8 +53,12 @@ class Bus:
         self.subjects = Subjects(settings.namespace)
         self.connections = 0
         self.steady_since: float | None = None  # monotonic; None while pings go unanswered
+        self.max_payload = 1 << 20  # the latest server's
+        self.domain = ""  # the JetStream domain of the latest server
+        self.nodes_domain = ""  # and that of the nodes' servers, which a ledger tells executors
         self._servers, self._options = _connect_options(settings)
         self._options["name"] = name
+        self._handshake_first: set[str] = set()  # servers that are silent until TLS has begun
         self._inbox = f"{self._options['inbox_prefix']}.{secrets.token_hex(8)}"
         self._numbers = itertools.count()
         self._client: Client | None = None
@@ -66,8 +73,9 @@ class Bus:
         return self.steady_since is not None
 
     @property
-    def in_cluster(self) -> bool:
-        return self._client is not None and len(self._client.servers) > 1
+    def room(self) -> int:
+        """The bytes that a message's body may have."""
+        return min(MAX_MESSAGE_BYTES, self.max_payload - HEADER_ROOM)
 
     async def run(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as group:
@@ -130,8 +138,14 @@ class Bus:
     async def publish(
         self, subject: str, body: bytes, reply: str = "", headers: dict[str, str] | None = None
     ) -> bool:
-        """Says whether there was a connection to send it on."""
+        """Says whether there was a connection that could carry it."""
         if self._client is None or not self._client.is_connected:
+            return False
+        if len(body) > self.max_payload - HEADER_ROOM:
+            self._outage.report(
+                f"NATS: a message on {subject} is too large for the server's `max_payload`"
+                f" of {self.max_payload:,} bytes: raise that"
+            )
             return False
         await self._client.publish(subject, body, reply, headers)
         return True
@@ -165,11 +179,25 @@ class Bus:
                 await self._watch(client, lost)
                 self._outage.report("NATS: the connection was lost")
             except (OSError, nats.errors.Error) as error:
-                self._outage.report(f"NATS: {server}: {error or 'no answer in time'}")
+                if self._client is client or not self._change_handshake(server, error):
+                    self._outage.report(f"NATS: {server}: {str(error) or 'no answer in time'}")
             finally:
                 await self._disconnect(client)
                 lost.set()
             await asyncio.sleep(RECONNECT_PAUSE / len(self._servers))
+
+    def _change_handshake(self, server: str, error: Exception) -> bool:
+        """A server with `handshake_first` shows only by its silence, and others by plain text."""
+        if server in self._handshake_first:
+            if getattr(error, "reason", None) == "WRONG_VERSION_NUMBER":
+                self._handshake_first.remove(server)
+                return True
+        elif isinstance(error, TimeoutError) and (
+            "tls" in self._options or server.startswith("tls:")
+        ):
+            self._handshake_first.add(server)
+            return True
+        return False
 
     async def _connect(self, client: Client, server: str, lost: asyncio.Event) -> None:
         async def on_closed() -> None:
@@ -181,7 +209,11 @@ class Bus:
             elif isinstance(error, OSError):
                 raise error  # or the library would go on trying by itself
 
+        self._options["tls_handshake_first"] = server in self._handshake_first
         await client.connect(server, closed_cb=on_closed, error_cb=on_error, **self._options)
+        # nats-py has no accessor for it, and asking JetStream would need another permission.
+        self.domain = client._server_info.get("domain", "")
+        self.max_payload = client.max_payload
         self._client, self._lost = client, lost
         for interest in list(self._interests):
             await _subscribe(client, interest)

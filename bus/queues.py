@@ -11,62 +11,79 @@ from nats.js import JetStreamManager, api
 from nats.js.errors import APIError
 
 from ..config.outage import Outage
+from ..config.troubles import Troubles
 from ..domain.problems import Unavailable
-from ..domain.wire import MAX_MESSAGE_BYTES, VERSION, Fire, Fires
-from .connection import Bus
+from ..domain.wire import VERSION, Fire, Fires
+from .connection import HEADER_ROOM, Bus
+from .stream import API_TIMEOUT, NOT_FOUND, SILENT, Refused, Stream, ask
 from .subjects import queue_of
 
 log = logging.getLogger(__name__)
 
-_API_TIMEOUT = 2.0
-_STREAM_NOT_FOUND = 10059
-_NAME_IN_USE = 10058
-_SILENT = "JetStream does not answer (is it enabled?)"
+# Seconds for which a refusal counts, unless a fire gets through: a claim is repeated within 30.
+_REFUSAL_LASTS = 35.0
 
 
 class Queues:
-    def __init__(self, bus: Bus, replicas: int | None) -> None:
+    def __init__(self, bus: Bus, replicas: int | None, troubles: Troubles) -> None:
         self._bus = bus
-        self._replicas = replicas
         self._stream = bus.subjects.stream
         self._acks: str | None = None
-        self._refusing = Outage(log)
+        self._without_consumer = Outage(log)
+        self.stream = Stream(bus, replicas)
+        self.troubles = troubles
         self.exist = False
         self.doubted: set[str] = set()  # tasks whose fires had to be published again
         self.recoveries = 0  # times that JetStream has come back
 
-    async def publish(self, task: str, fires: Sequence[Fire], pack: int) -> None:
-        """Sends without waiting. A fire that does not arrive is published again by the reaper.
+    @property
+    def max_payload(self) -> int:
+        return self._bus.max_payload
 
+    async def publish(self, task: str, fires: Sequence[Fire], pack: int) -> list[Fire]:
+        """Sends without waiting, and gives the fires that are too large for a message.
+
+        A fire that does not arrive is published again by the reaper.
         The futures of nats-py's `publish_async` would hang for ever on a disconnect.
         """
         if self._acks is None:
             self._acks = self._bus.new_inbox()
             await self._bus.subscribe(self._acks, self._on_ack)
         subject = self._bus.subjects.fires(task)
+        room, too_large = self._bus.room, []
         for start in range(0, len(fires), pack):
-            for first, body in _messages(fires[start : start + pack]):
+            for first, body in _messages(fires[start : start + pack], room):
+                if len(body) > self.max_payload - HEADER_ROOM:
+                    too_large.append(first)
+                    continue
                 headers = {"Nats-Msg-Id": f"{first.job_id}:{first.fence}"}
                 await self._bus.publish(subject, body, self._acks, headers)
+        return too_large
 
     async def _on_ack(self, message: Msg) -> None:
-        if not message.data or message.data.startswith(b'{"error"'):
-            refusal = message.data.decode(errors="replace") or "there is no stream"
-            self._refusing.report(f"JetStream refuses fires: {refusal}")
-
-    def note_recovery(self) -> None:
-        self.recoveries += 1
-        self._refusing.end()
+        if not message.data:
+            refusal = "there is no stream"
+        elif message.data.startswith(b'{"error"'):
+            refusal = json.decode(message.data)["error"].get("description")
+        else:
+            self.troubles.end("queue_refuses")
+            return
+        self.troubles.report("queue_refuses", f"JetStream refuses fires: {refusal}", _REFUSAL_LASTS)
 
     async def ensure(self, tasks: Collection[str]) -> None:
         """Makes the stream and the tasks' consumers, where they are missing."""
         consumers = await self._consumer_names()
         if consumers is None:
-            await self._create_stream()
+            await self.stream.create()
         self.exist = True
         for task in tasks:
             if queue_of(task) not in (consumers or ()):
-                await self._create_consumer(task)
+                try:
+                    await self._create_consumer(task)
+                except Unavailable as error:
+                    self._without_consumer.report(f"`{task}` has no consumer: {error.detail}")
+                    raise Unavailable(f"a task has no consumer: {error.detail}") from None
+        self._without_consumer.end()
 
     async def examine(self, tasks: Collection[str]) -> None:
         """Raises `Unavailable` unless the stream and these tasks' consumers can deliver."""
@@ -86,26 +103,6 @@ class Queues:
         async with self._manager() as manager:
             await manager.delete_stream(self._stream)
 
-    async def _create_stream(self) -> None:
-        config = api.StreamConfig(
-            name=self._stream,
-            subjects=[self._bus.subjects.all_fires],
-            retention=api.RetentionPolicy.WORK_QUEUE,
-            storage=api.StorageType.FILE,
-            discard=api.DiscardPolicy.NEW,
-            num_replicas=self._replicas or (3 if self._bus.in_cluster else 1),
-            # What waits longer is published again, so old messages are only litter.
-            max_age=600,
-            duplicate_window=5,
-        )
-        async with self._manager() as manager:
-            try:
-                await manager.add_stream(config)
-                log.info("made the stream %s", self._stream)
-            except APIError as error:
-                if error.err_code != _NAME_IN_USE:
-                    raise
-
     async def _create_consumer(self, task: str) -> None:
         config = api.ConsumerConfig(
             durable_name=queue_of(task),
@@ -124,18 +121,15 @@ class Queues:
         The manager can only list consumers with their state, which a cluster gathers from each
         one's leader. This must answer while they have none.
         """
-        subject = f"{api.DEFAULT_PREFIX}.CONSUMER.NAMES.{self._stream}"
+        subject = f"CONSUMER.NAMES.{self._stream}"
         names: set[str] = set()
         while True:
-            request = json.encode({"offset": len(names)})
             try:
-                page = json.decode(await self._bus.request(subject, request, _API_TIMEOUT))
-            except Unavailable as error:
-                raise Unavailable(f"{_SILENT}: {error}") from None
-            if refusal := page.get("error"):
-                if refusal.get("err_code") == _STREAM_NOT_FOUND:
+                page = await ask(self._bus, subject, {"offset": len(names)})
+            except Refused as error:
+                if error.number == NOT_FOUND:
                     return None
-                raise Unavailable(f"JetStream: {refusal.get('description')}")
+                raise
             names.update(found := page["consumers"] or ())
             if not found or len(names) >= page["total"]:
                 return names
@@ -144,13 +138,13 @@ class Queues:
     async def _manager(self) -> AsyncIterator[JetStreamManager]:
         """The manager on the current connection. Its errors become `Unavailable`."""
         try:
-            yield JetStreamManager(await self._bus.connected(), timeout=_API_TIMEOUT)
+            yield JetStreamManager(await self._bus.connected(), timeout=API_TIMEOUT)
         except APIError as error:
             # Without a description, it stands for a request that nobody listens to.
-            detail = f"JetStream: {error.description}" if error.description else _SILENT
+            detail = f"JetStream: {error.description}" if error.description else SILENT
             raise Unavailable(detail) from None
         except nats.errors.Error as error:
-            raise Unavailable(f"{_SILENT}: {error}") from None
+            raise Unavailable(f"{SILENT}: {error}") from None
 
 
 def _check_leader(what: str, cluster: api.ClusterInfo | None) -> None:
@@ -158,10 +152,10 @@ def _check_leader(what: str, cluster: api.ClusterInfo | None) -> None:
         raise Unavailable(f"JetStream: {what} has no leader")
 
 
-def _messages(fires: Sequence[Fire]) -> Iterator[tuple[Fire, bytes]]:
+def _messages(fires: Sequence[Fire], room: int) -> Iterator[tuple[Fire, bytes]]:
     body = json.encode(Fires(VERSION, list(fires)))
-    if len(body) <= MAX_MESSAGE_BYTES or len(fires) == 1:
+    if len(body) <= room or len(fires) == 1:
         yield fires[0], body
     else:
-        yield from _messages(fires[: len(fires) // 2])
-        yield from _messages(fires[len(fires) // 2 :])
+        yield from _messages(fires[: len(fires) // 2], room)
+        yield from _messages(fires[len(fires) // 2 :], room)

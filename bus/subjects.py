@@ -26,8 +26,9 @@ class Subjects:
     def fires(self, task: str) -> str:
         return f"{self._namespace}.fires.{queue_of(task)}"
 
-    def pull(self, task: str) -> str:
-        return f"$JS.API.CONSUMER.MSG.NEXT.{self.stream}.{queue_of(task)}"
+    def pull(self, task: str, domain: str = "") -> str:
+        api = f"$JS.{domain}.API" if domain else "$JS.API"
+        return f"{api}.CONSUMER.MSG.NEXT.{self.stream}.{queue_of(task)}"
 
     def ledger(self, node_id: str, operation: str) -> str:
         return f"{self._namespace}.ledger.{node_id}.{operation}"

@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach NATS."
 
+      - alert: TickwheelFiresHeldUp
+        expr: max by (cause) (tickwheel_held_up) == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "Due fires cannot be delivered or recorded: {{ $labels.cause }}. `tickwheel status` says why."
+
       - alert: TickwheelFiresLate
         expr: histogram_quantile(0.99, sum by (le, kind) (rate(tickwheel_lateness_seconds_bucket[5m]))) > 2
         for: 10m

@@ -240,6 +240,9 @@ class NodeInfo(Model):
         int, Meta(description="Jobs are split into buckets; this node schedules so many of them")
     ]
     started_at: datetime
+    troubles: Annotated[
+        list[str], Meta(description="Why this node cannot deliver or record due fires")
+    ] = []
 
 
 class Stats(Model):

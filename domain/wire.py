@@ -116,6 +116,7 @@ class Hello(Struct):
 
 class Welcome(Struct):
     ledgers: list[str]  # the nodes that can be asked directly
+    domain: str = ""  # that of the JetStream which has the queues
 
 
 def claim_of(fire: Fire | Report) -> Claim:

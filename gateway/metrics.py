@@ -13,6 +13,7 @@ from ..actors.scheduler.janitor import Janitor
 from ..actors.scheduler.reaper import Reaper
 from ..actors.statistician import Statistician, kind_of
 from ..bus.connection import Bus
+from ..config.troubles import CAUSES, Troubles
 from ..domain.firing.lanes import lane_of
 from ..domain.firing.tally import LATENESS_BOUNDS
 
@@ -27,12 +28,14 @@ class Metrics(Collector):
         statistician: Statistician,
         reaper: Reaper,
         janitor: Janitor,
+        troubles: Troubles,
     ) -> None:
         self._membership = membership
         self._bus = bus
         self._statistician = statistician
         self._reaper = reaper
         self._janitor = janitor
+        self._troubles = troubles
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -44,6 +47,7 @@ class Metrics(Collector):
         yield from self._runs()
         yield from self._backlog()
         yield from self._cluster()
+        yield from self._held_up()
         yield from self._housekeeping()
 
     def _runs(self) -> Iterator[Metric]:
@@ -111,6 +115,15 @@ class Metrics(Collector):
             ("nats_up", "Whether NATS answers", self._bus.is_up),
         ):
             yield GaugeMetricFamily(f"tickwheel_{name}", meaning, value=value)
+
+    def _held_up(self) -> Iterator[Metric]:
+        held_up = GaugeMetricFamily(
+            "tickwheel_held_up", "Whether fires cannot be delivered or recorded", labels=["cause"]
+        )
+        current = self._troubles.current()
+        for cause in CAUSES:
+            held_up.add_metric([cause], cause in current)
+        yield held_up
 
     def _housekeeping(self) -> Iterator[Metric]:
         failing = GaugeMetricFamily(

@@ -42,6 +42,9 @@ _SETTINGS = {
 # SQLSTATE prefixes that mean "not now": lost connection, ended transaction, lack of resources,
 # shutdown or timeout, system error, refused login, standby, lock timeout, missing database.
 _PASSING = ("08", "25P03", "40", "53", "57", "58", "28", "25006", "55P03", "3D000")
+# Those by which a server that answers will not do its work: a full disk or memory, an I/O error,
+# read-only, a missing privilege, corruption.
+_REFUSALS = ("53", "58", "25006", "42501", "XX")
 
 
 class Busy(Unavailable):
@@ -56,6 +59,7 @@ class Database:
             raise Invalid("set TICKWHEEL_DATABASE_URL, such as postgresql://user:password@host/db")
         self.namespace = settings.namespace
         self.listeners: list[Callable[[Session], None]] = []
+        self.on_refusal: Callable[[str], None] = lambda _: None
         self._url = settings.database_url
         self._size = connections or settings.database_connections
         self._settings = _SETTINGS | {"search_path": f'"{settings.namespace}"'}
@@ -109,6 +113,8 @@ class Database:
                 except Exception:
                     drop()
             state = getattr(error, "sqlstate", None) or ""
+            if state.startswith(_REFUSALS):
+                self.on_refusal(str(error).partition("\n")[0])
             if state.startswith(("40", "55P03")):
                 raise Busy("the job is locked by another request; try again") from error
             if state.startswith(_PASSING):

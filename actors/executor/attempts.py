@@ -15,7 +15,7 @@ from ...domain.firing.attempt import Attempt
 from ...domain.timing.durations import format_duration
 from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded, claim_of
 from .ledger_client import LedgerClient
-from .reporter import BATCH, Reporter
+from .reporter import Reporter
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +78,9 @@ class Runner:
             ]
             before, unreported = unreported, self._reporter.unanswered()
             aging += [claim_of(unreported[fence]) for fence in unreported.keys() & before.keys()]
-            for start in range(0, len(aging), BATCH):
-                await self._renew(aging[start : start + BATCH])
+            batch = self._reporter.batch
+            for start in range(0, len(aging), batch):
+                await self._renew(aging[start : start + batch])
 
     async def interrupt(self) -> None:
         """Stops every attempt, and gives up on those that take more than a second over it."""

@@ -22,7 +22,7 @@ from ..supervisor import pause
 from .attempts import Handler, Runner
 from .intake import Delivery, Intake
 from .ledger_client import PATIENCE, LedgerClient
-from .reporter import BATCH, BUSY_PAUSE, Reporter
+from .reporter import BUSY_PAUSE, Reporter
 
 __all__ = ["Executor", "Handler"]
 
@@ -159,7 +159,7 @@ class Executor:
             if not self._waiting:
                 await self._may_start.wait()
             elif room > 0:
-                await self._start_some(min(room, BATCH))
+                await self._start_some(min(room, self._reporter.batch))
             elif (patience := self._waiting[0].arrived + LONGEST_WAIT - time.monotonic()) > 0:
                 await pause(patience, self._may_start)
             else:

@@ -44,6 +44,8 @@ class _Pull:
     pack: int = 1  # fires in the last message
     size: int = 1  # messages that it asked for
     began: float = 0.0
+    by_domain: bool = False
+    reached: bool = True  # whether JetStream answered it
 
 
 class Intake:
@@ -75,8 +77,14 @@ class Intake:
             pull.messages, pull.began = pull.size, now
             pull.ends = now + PULL_SECONDS + _SLACK
             request = b'{"batch":%d,"expires":%d}' % (pull.messages, PULL_SECONDS * 1e9)
-            if not await self._bus.publish(self._bus.subjects.pull(pull.task), request, pull.inbox):
-                pull.messages, pull.ends = 0, now + _REFUSAL_PAUSE
+            # Only a subject with the domain crosses a leaf node's link, and permissions may allow
+            # only the one without. So a pull that reaches nobody is followed by the other kind.
+            pull.by_domain ^= not pull.reached
+            domain = self._bus.nodes_domain if pull.by_domain else ""
+            pull.reached = False
+            subject = self._bus.subjects.pull(pull.task, domain)
+            if not await self._bus.publish(subject, request, pull.inbox):
+                pull.messages, pull.ends, pull.reached = 0, now + _REFUSAL_PAUSE, True
         # Queues take turns at being asked first, and so at getting the last free slot.
         self._pulls.append(self._pulls.pop(0))
         return min(pull.ends for pull in self._pulls) - now + 0.001
@@ -88,8 +96,10 @@ class Intake:
         await self._bus.publish(delivery.ack_subject, b"+ACK")
 
     async def _on_message(self, pull: _Pull, message: Msg) -> None:
+        status = message.headers.get("Status") if message.headers else None
+        pull.reached = status != "503"
         if not message.reply:
-            expired = message.headers is not None and message.headers.get("Status") == "408"
+            expired = status == "408"
             pull.messages, pull.ends = 0, time.monotonic() + (0 if expired else _REFUSAL_PAUSE)
             self._deliver(None)
             return

@@ -37,6 +37,7 @@ class LedgerClient:
     async def hello(self, hello: Hello) -> None:
         answer = await self._first_answer("hello", hello, range(len(self._ledgers) + 2))
         welcome = json.decode(answer, type=Welcome)
+        self._bus.nodes_domain = welcome.domain
         # Each executor has its own order of preference, which spreads them over the nodes.
         self._ledgers = sorted(
             welcome.ledgers, key=lambda node: zlib.crc32(f"{self._worker_id}{node}".encode())
@@ -76,6 +77,11 @@ class LedgerClient:
             for task in asking:
                 task.cancel()
         raise Unavailable("no scheduler node answers")
+
+    @property
+    def room(self) -> int:
+        """The bytes that a request may have."""
+        return self._bus.room
 
     def _choose(self, operation: str) -> str:
         """The most preferred node that has not failed lately, else the one that failed first."""

@@ -3,13 +3,18 @@
 import asyncio
 import logging
 
-from ...domain.wire import MAX_MESSAGE_BYTES, Claim, Finish, Release, Report, Verdicts
+from msgspec import json, structs
+
+from ...domain.wire import Claim, Finish, Release, Report, Verdicts
 from .ledger_client import LedgerClient
 
 log = logging.getLogger(__name__)
 
 BATCH = 1000
 BUSY_PAUSE = 0.01
+# No less than what a claim takes in a request, and what a request takes besides its items.
+_CLAIM_BYTES = 100
+_ENVELOPE_BYTES = 400
 
 
 class Reporter:
@@ -22,6 +27,11 @@ class Reporter:
         self._sent: list[Report] = []
         self._releases: dict[float, list[Claim]] = {}  # by delay
         self._wake = asyncio.Event()
+
+    @property
+    def batch(self) -> int:
+        """How many claims a request to the ledger may name."""
+        return max(1, min(BATCH, (self._ledger.room - _ENVELOPE_BYTES) // _CLAIM_BYTES))
 
     def finish(self, report: Report) -> None:
         self._reports.append(report)
@@ -46,17 +56,20 @@ class Reporter:
                 self._wake.set()
 
     async def _send_reports(self) -> int:
-        count = size = 0
+        if not self._reports:
+            return 0
+        count, room = 0, self._ledger.room - _ENVELOPE_BYTES
+        left = room
         for report in self._reports[:BATCH]:
             outcome = report.outcome
+            texts = (outcome.result or "", outcome.error or "", outcome.error_code or "")
             # JSON takes up to six bytes for a character.
-            size += 200 + 6 * (len(outcome.result or "") + len(outcome.error or ""))
-            if size > MAX_MESSAGE_BYTES:
+            left -= 200 + 6 * sum(map(len, texts))
+            if left < 0:
                 break
             count += 1
-        if not count:
-            return 0
-        reports, self._reports = self._reports[:count], self._reports[count:]
+        reports = self._reports[:count] or [_cut_to(room, self._reports[0])]
+        del self._reports[: len(reports)]
         self._sent = reports
         verdicts = await self._ledger.insist("finish", Finish(reports))
         self._sent = []
@@ -67,13 +80,13 @@ class Reporter:
             )
         again = self._forget({report.fence for report in reports}, verdicts)
         self._reports += [report for report in reports if report.fence in again] if again else []
-        return count - len(again)
+        return len(reports) - len(again)
 
     async def _send_releases(self) -> int:
         answered = 0
         for delay, waiting in list(self._releases.items()):
-            if claims := waiting[:BATCH]:
-                del waiting[:BATCH]
+            if claims := waiting[: self.batch]:
+                del waiting[: len(claims)]
                 verdicts = await self._ledger.insist("release", Release(self._token, claims, delay))
                 again = self._forget({claim.fence for claim in claims}, verdicts)
                 waiting += [claim for claim in claims if claim.fence in again]
@@ -84,3 +97,20 @@ class Reporter:
         again = set(verdicts.again)
         self._known -= fences - again
         return again
+
+
+def _cut_to(room: int, report: Report) -> Report:
+    """The report, with as much of its result and error as a small `max_payload` has room for."""
+    outcome = report.outcome
+    result, error = outcome.result or "", outcome.error or ""
+    keep = max(len(result), len(error))
+    while keep and len(json.encode(report)) > room:
+        keep = keep * 3 // 4
+        if len(result) > keep:
+            start = json.encode(result[:keep]).decode()
+            outcome = structs.replace(outcome, result=start, result_truncated=True)
+        if len(error) > keep:
+            ends = f"{error[: keep // 2]}\n[cut]\n{error[len(error) - keep // 2 :]}"
+            outcome = structs.replace(outcome, error=ends)
+        report = structs.replace(report, outcome=outcome)
+    return report

@@ -118,7 +118,7 @@ class Ledger:
             with suppress(Unavailable):  # the queue keeper goes on trying
                 await self._queues.ensure(new)
         await self._hellos.submit(hello)
-        return Welcome(self._membership.roster.schedulers)
+        return Welcome(self._membership.roster.schedulers, self._bus.domain)
 
     async def _start(self, requests: list[Start]) -> list[Denials]:
         return await start(self._db, requests)

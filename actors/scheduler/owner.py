@@ -29,6 +29,7 @@ from ...store.limits import LimitKey, limit_states
 from ...store.session import Session
 from ..membership import Membership
 from ..supervisor import pause
+from .dispatch import dispatch
 
 SWEEP_INTERVAL = 1.0
 LANES_PER_SWEEP = 2000
@@ -180,7 +181,7 @@ class Owner:
                 for task, fires in part.items():
                     load = self.traffic.load(task, roster.slots(task), now)
                     pack = pack_size(load, len(fires)) if self._pack else 1
-                    await self._queues.publish(task, fires, pack)
+                    await dispatch(self._db, self._queues, task, fires, pack)
         return True
 
     async def _within_limits(

@@ -7,10 +7,10 @@ again. Nothing in it is precious, so it is replaced.
 import asyncio
 import logging
 import time
+from contextlib import suppress
 
 from ...bus.connection import Bus
 from ...bus.queues import Queues
-from ...config.outage import Outage
 from ...domain.problems import Unavailable
 from ..membership import Membership
 from ..supervisor import pause
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 INTERVAL = 1.5
 # Seconds for which the queues may fail while the rest of JetStream works: more than an election.
 PATIENCE = 20.0
+# Seconds between looks at whether the stream can have more replicas.
+REPLICATION_INTERVAL = 10.0
 
 
 class QueueKeeper:
@@ -28,21 +30,22 @@ class QueueKeeper:
         self._membership = membership
         self._queues = queues
         self._broken_since: float | None = None
+        self._next_replication = 0.0
 
     async def run(self, stop: asyncio.Event) -> None:
-        outage, failing = Outage(log), False
+        troubles, failing = self._queues.troubles, False
         while not stop.is_set():
             try:
                 await self._keep()
             except Unavailable as error:
                 failing = True
                 if self._bus.is_up:  # else the bus has said why
-                    outage.report(error.detail)
+                    troubles.report("queue_missing", error.detail)
             else:
                 if failing:
-                    self._queues.note_recovery()
+                    self._queues.recoveries += 1
                 failing = False
-                outage.end()
+                troubles.end("queue_missing")
             await pause(INTERVAL / 3 if failing else INTERVAL, stop)
 
     async def _keep(self) -> None:
@@ -50,6 +53,10 @@ class QueueKeeper:
         broken_since, self._broken_since = self._broken_since, None
         await self._bus.connected()
         await queues.ensure(tasks)
+        if time.monotonic() >= self._next_replication:
+            self._next_replication = time.monotonic() + REPLICATION_INTERVAL
+            with suppress(Unavailable):  # a broken stream is for `examine` to find
+                await queues.stream.replicate()
         if not (doubted := queues.doubted & tasks.keys()):
             return
         try:

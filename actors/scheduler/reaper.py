@@ -9,6 +9,7 @@ then end none for a whole lease period.
 
 import asyncio
 import logging
+import time
 
 from ...bus.queues import Queues
 from ...store.database import Database
@@ -19,14 +20,22 @@ from ...store.fires.recover import (
     hurry_claims,
     revisit_claims,
     skip_expired,
+    unpulled_tasks,
 )
 from ..membership import Membership
 from ..supervisor import pause
+from .dispatch import dispatch
 
 log = logging.getLogger(__name__)
 
 INTERVAL = 0.5
 BATCH = 500
+# Seconds for which old claims may wait beside a free slot, which a busy executor has for moments.
+PULL_PATIENCE = 4.0
+_NOT_PULLED = (
+    "a task's workers have free slots and do not get its fires: see their logs and their NATS"
+    " permissions; behind a leaf node, the hub's JetStream needs a `domain`"
+)
 
 
 class Reaper:
@@ -36,6 +45,7 @@ class Reaper:
         self._membership = membership
         self._queues = queues
         self._recoveries = 0
+        self._unpulled: dict[str, float] = {}  # by task, since when
 
     async def run(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
@@ -58,8 +68,10 @@ class Reaper:
             async for part in describe(self._db, again):
                 for task, fires in part.items():
                     self._queues.doubted.add(task)
-                    await self._queues.publish(task, fires, pack=1)
+                    await dispatch(self._db, self._queues, task, fires, pack=1)
             self.republished += len(again)
+        if again or self._unpulled:
+            await self._watch_pulls(buckets)
         if trouble.leases:
             async with self._db.transaction() as session:
                 lost = await end_lost(session, self._membership.healthy_for, BATCH)
@@ -69,3 +81,18 @@ class Reaper:
             async with self._db.transaction() as session:
                 skipped = await skip_expired(session, buckets, BATCH)
         return max(len(again), lost, skipped)
+
+    async def _watch_pulls(self, buckets: range) -> None:
+        """Notices fires that do not arrive, where JetStream itself has no complaint."""
+        async with self._db.session() as session:
+            tasks = await unpulled_tasks(session, buckets)
+        now, troubles = time.monotonic(), self._queues.troubles
+        self._unpulled = {task: self._unpulled.get(task, now) for task in tasks}
+        stuck = [task for task, since in self._unpulled.items() if now - since >= PULL_PATIENCE]
+        current = troubles.current()
+        if not stuck or current.keys() & {"queue_missing", "queue_refuses", "postgres_refuses"}:
+            troubles.end("not_pulled")
+            return
+        if "not_pulled" not in current:
+            log.warning("no worker takes the fires of %s", ", ".join(stuck))
+        troubles.report("not_pulled", _NOT_PULLED, lasts=PULL_PATIENCE)

@@ -27,7 +27,8 @@ from ..output import json_option, show_fields, show_json, show_table
 def status(context: click.Context, window: str, as_json: bool) -> None:
     """Show nodes, workers, backlog and lateness.
 
-    Exits with 7 if fires cannot start: no node schedules, or a task that is due has no worker.
+    Exits with 7 if fires cannot start: no node schedules, a task that is due has no worker, or
+    NATS or Postgres will not take them.
     """
     client = connect()
     stats, tasks, now = client.stats(window), client.tasks(), datetime.now(UTC)

@@ -19,6 +19,7 @@ class News(Struct, omit_defaults=True):
     leased: dict[str, int] = {}  # by lane: more, or fewer, fires are leased
     ended: dict[str, int] = {}  # by lane: attempts that ended
     roster_changed: bool = False
+    troubles: list[str] = []  # sent alone, with each heartbeat, while the origin has any
 
     def hint(self, lane: str, due_at: datetime, bucket: int, *, head: bool = False) -> None:
         hints = self.heads if head else self.pending

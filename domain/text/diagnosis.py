@@ -35,7 +35,7 @@ def of_tasks(
     counted_to: int | None = None,
 ) -> list[Finding]:
     """The worst first. `counted_to` is where the counting of backlogs stopped."""
-    findings = [] if _is_scheduling(nodes) else [_NO_SCHEDULER]
+    findings = _held_up(nodes) + ([] if _is_scheduling(nodes) else [_NO_SCHEDULER])
     waiting = [(task, task.oldest_due_at) for task in tasks if task.oldest_due_at]
     for task, oldest in sorted(waiting, key=lambda pair: (bool(pair[0].workers), pair[1])):
         waited = span(max(0, (now - oldest).total_seconds()))
@@ -116,6 +116,10 @@ def _obstacles(
         yield Finding("warn", "Paused", "Its fires and retries are held until it is resumed.")
     elif job.status in ("SUCCEEDED", "FAILED"):
         return
+    elif (job.status == "CLAIMED" or job.waiting_for == "capacity") and (
+        held_up := _held_up(nodes)
+    ):
+        yield from held_up
     elif not _is_scheduling(nodes):
         yield _NO_SCHEDULER
     elif job.waiting_for == "worker":
@@ -164,6 +168,14 @@ def _mishap(job: Job, run: Run, now: datetime) -> Finding:
 
 def _ended(run: Run, now: datetime) -> str:
     return relative(run.finished_at or now, now)
+
+
+def _held_up(nodes: Sequence[NodeInfo]) -> list[Finding]:
+    troubles = dict.fromkeys(trouble for node in nodes for trouble in node.troubles)
+    return [
+        Finding("bad", "Fires are held up", f"{why[:1].upper()}{why[1:]}.", see="workers")
+        for why in troubles
+    ]
 
 
 def _is_scheduling(nodes: Sequence[NodeInfo]) -> bool:

@@ -86,7 +86,13 @@ class Statistics:
 
     def nodes(self) -> list[NodeInfo]:
         return [
-            NodeInfo(node_id=n.id, roles=n.roles, buckets=n.buckets, started_at=n.started_at)
+            NodeInfo(
+                node_id=n.id,
+                roles=n.roles,
+                buckets=n.buckets,
+                started_at=n.started_at,
+                troubles=self._membership.troubles_of(n.id),
+            )
             for n in self._membership.roster.nodes
         ]
 

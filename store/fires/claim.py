@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 # A claim that has not started after this many seconds is published again, then at doubling gaps.
 CLAIM_LEASE = 3.0
 LONGEST_CLAIM_LEASE = 30.0
-# Seconds until a fire whose job cannot be read is claimed again.
-UNREADABLE_REST = 60.0
+# Seconds until a fire whose job cannot be read or carried is claimed again.
+REST = 60.0
 
 _LARGE_AT_ONCE = 16
 
@@ -116,26 +116,26 @@ async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict
             )
         )
     if unreadable:
-        await _set_aside(db, unreadable)
+        async with db.transaction() as session:
+            await set_aside(session, unreadable)
+            for row, _ in unreadable:
+                session.tallies[row.lane].unreadable += 1
     return fires
 
 
-async def _set_aside(db: Database, unreadable: Sequence[tuple[Claimed, str]]) -> None:
-    first, why = unreadable[0]
-    log.error(
-        "%d fires are left waiting, such as of job %s: %s", len(unreadable), first.job_id, why
-    )
+async def set_aside(session: Session, fires: Sequence[tuple[Claimed | Fire, str]]) -> None:
+    """Puts claimed fires back for a while, each with the reason why it cannot be sent."""
+    first, why = fires[0]
+    log.error("%d fires are left waiting, such as of job %s: %s", len(fires), first.job_id, why)
     # A fire that is set aside never looks overdue, so alerts are told of it here, the first time.
     incidents = [
-        Incident(row.job_id, "late", why)
-        for row, why in unreadable
-        if (row.due_at - row.scheduled_for).total_seconds() < UNREADABLE_REST
+        Incident(fire.job_id, "late", why)
+        for fire, why in fires
+        if (fire.due_at - fire.scheduled_for).total_seconds() < REST
     ]
-    async with db.transaction() as session:
-        await unclaim(session, [row for row, _ in unreadable], delay=UNREADABLE_REST)
-        await note_incidents(session, incidents)
-        for row, _ in unreadable:
-            session.tallies[row.lane].unreadable += 1
+    claims = [Claim(fire.job_id, fire.scheduled_for, fire.fence) for fire, _ in fires]
+    await unclaim(session, claims, delay=REST)
+    await note_incidents(session, incidents)
 
 
 async def unclaim(

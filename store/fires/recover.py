@@ -56,6 +56,12 @@ async def revisit_claims(
     return [claim for claim in stalled if not claim.hopeless]
 
 
+async def unpulled_tasks(session: Session, buckets: range) -> list[str]:
+    """Those with a claim that was published three times, though an executor has a free slot."""
+    rows = await session.records(SQL["unpulled_tasks"], lease=CLAIM_LEASE * 4, **between(buckets))
+    return [row["task"] for row in rows]
+
+
 async def end_lost(session: Session, healthy_for: float, most: int) -> int:
     """Ends attempts whose lease ran out, provided that it could have been renewed all along."""
     reports = []

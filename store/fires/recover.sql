@@ -36,6 +36,20 @@ FROM leased, LATERAL (
     FROM jobs WHERE id = leased.job_id LIMIT 1) j
 ORDER BY lane, due_at, scheduled_for;
 
+-- name: unpulled_tasks
+WITH leased AS MATERIALIZED (
+    SELECT worker_id, count(*) AS fires,
+        array_agg(DISTINCT split_part(lane, ' ', 2)) FILTER (
+            WHERE started_at IS NULL AND lease >= :lease::float8
+              AND bucket BETWEEN :first_bucket AND :last_bucket) AS stalled
+    FROM fires WHERE state = 'leased' GROUP BY worker_id
+)
+SELECT task FROM leased, unnest(stalled) AS task
+WHERE EXISTS (
+    SELECT FROM executors e
+    WHERE lease_until > now() AND task = ANY (tasks)
+      AND concurrency > coalesce((SELECT fires FROM leased WHERE worker_id = e.id), 0));
+
 -- name: lock_lost
 SELECT job_id::text, scheduled_for, fence, worker_id FROM fires
 WHERE state = 'leased' AND started_at IS NOT NULL AND lease_until < now()

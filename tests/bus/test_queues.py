@@ -7,6 +7,7 @@ from tickwheel.bus.connection import Bus
 from tickwheel.bus.queues import Queues
 from tickwheel.cli.embedded import NatsServer
 from tickwheel.config.settings import Settings
+from tickwheel.config.troubles import Troubles
 from tickwheel.domain.problems import Unavailable
 
 
@@ -28,8 +29,10 @@ async def bus(server):
 
 
 async def test_the_stream_and_a_consumer_are_made_as_released_nodes_make_them(bus):
-    queues = Queues(bus, None)
-    await asyncio.gather(queues.ensure(["mail.send"]), Queues(bus, None).ensure(["mail.send"]))
+    queues = Queues(bus, None, Troubles())
+    await asyncio.gather(
+        queues.ensure(["mail.send"]), Queues(bus, None, Troubles()).ensure(["mail.send"])
+    )
 
     streams = (await bus.connected()).jetstream()
     stream = (await streams.stream_info("tickwheel_fires")).config
@@ -45,7 +48,7 @@ async def test_the_stream_and_a_consumer_are_made_as_released_nodes_make_them(bu
 
 
 async def test_what_goes_wrong_in_jetstream_is_an_outage(bus, server):
-    queues = Queues(bus, None)
+    queues = Queues(bus, None, Troubles())
     await queues.ensure([])
     with pytest.raises(Unavailable, match="JetStream: consumer not found"):
         await queues.examine(["missing"])
@@ -53,7 +56,7 @@ async def test_what_goes_wrong_in_jetstream_is_an_outage(bus, server):
     with pytest.raises(Unavailable, match="JetStream: stream not found"):
         await queues.discard()
     with pytest.raises(Unavailable, match=r"JetStream: .*replicas"):
-        await Queues(bus, 3).ensure([])
+        await Queues(bus, 3, Troubles()).ensure([])
     await asyncio.to_thread(server.stop)
     with pytest.raises(Unavailable):
         await queues.examine([])

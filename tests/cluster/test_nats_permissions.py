@@ -8,6 +8,7 @@ import nats
 import pytest
 
 from tests.support.installation import PATIENCE, eventually
+from tests.support.nats_version import nats_version
 from tests.support.processes import CHECKOUT
 from tickwheel import Worker
 from tickwheel.cli.embedded import NatsServer
@@ -37,16 +38,22 @@ class Users:
 
 
 @pytest.fixture
-async def users(idle, tmp_path, monkeypatch):
+async def users(request, idle, tmp_path, monkeypatch):
+    config = EXAMPLE.replace("tickwheel", idle.namespace)
+    if getattr(request, "param", "v1") == "v2":
+        if nats_version() < (2, 14):
+            pytest.skip("this NATS has no v2 ack subjects")
+        config += "feature_flags { js_ack_fc_v2: true }"
     for user in re.findall(r'user: "(\w+)"', EXAMPLE):
         monkeypatch.setenv(f"{user.upper()}_PASSWORD", f"secret-{user}")
-    with NatsServer(tmp_path, config=EXAMPLE.replace("tickwheel", idle.namespace)) as server:
+    with NatsServer(tmp_path, config=config) as server:
         users = Users(server)
         yield users
         for client in users.clients:
             await client.close()
 
 
+@pytest.mark.parametrize("users", ["v1", "v2"], indirect=True)
 async def test_nodes_workers_and_callers_have_the_rights_they_need(idle, users, receiver):
     await idle.start_node(nats_url=users.url("node"))
     caller, _ = await users.connect("billing")

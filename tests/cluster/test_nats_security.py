@@ -1,5 +1,6 @@
 """TLS, client certificates and credentials files."""
 
+import asyncio
 import base64
 import json
 import os
@@ -10,6 +11,7 @@ import nkeys
 import pytest
 
 from tests.support.installation import Running, eventually
+from tests.support.nats_version import nats_version
 from tickwheel import Worker
 from tickwheel.bus.connection import Bus
 from tickwheel.cli.embedded import NatsServer
@@ -103,6 +105,22 @@ async def test_nodes_and_workers_use_tls_and_a_credentials_file(idle, tls, tmp_p
             job = await idle.until(await idle.create(type="mail"), status="SUCCEEDED")
         assert job["lastRun"]["result"] == "sent"
         await node.stop()
+
+
+async def test_a_server_may_take_up_handshake_first_and_drop_it(idle, tls, tmp_path):
+    config, settings = tls
+    if nats_version() < (2, 11):
+        pytest.skip("this NATS may not know `handshake_first`")
+    first = config.replace("verify:", "handshake_first: true, verify:")
+    with NatsServer(tmp_path, config=first) as server:
+        bus = Bus(idle.settings(nats_url=server.url, **settings), "test")
+        running = Running(bus.run, bus)
+        await eventually(lambda: bus.is_up)
+        await asyncio.to_thread(server.stop)
+        server.config = config
+        await asyncio.to_thread(server.start)
+        await eventually(lambda: bus.connections == 2)
+        await running.stop()
 
 
 async def test_a_server_of_another_authority_is_refused(idle, tls, tmp_path, caplog):

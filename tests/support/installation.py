@@ -261,10 +261,10 @@ class Installation(Api):
     async def tenant(self, name, **key_options):
         return Api(self.http, self.url, await tenants.create_key(self.db, name, **key_options))
 
-    async def executor(self, handlers, *, concurrency=20, lease=5, drain_timeout=1):
+    async def executor(self, handlers, *, concurrency=20, lease=5, drain_timeout=1, **settings):
         """A bare executor: each handler takes an Attempt and gives an Outcome."""
         name = f"executor-{secrets.token_hex(3)}"
-        bus = Bus(self.settings(), name)
+        bus = Bus(self.settings(**settings), name)
         executor = Executor(
             bus,
             handlers,
