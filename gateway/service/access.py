@@ -1,15 +1,17 @@
 """Who may do what: keys, task lists, webhook addresses and quotas."""
 
+import asyncio
 import math
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 
 from ...config.settings import Network
 from ...domain.callers import Call, Caller
 from ...domain.jobs.definition import Definition
-from ...domain.problems import Forbidden, Invalid, OverQuota, Unauthorized, quoted
+from ...domain.problems import Forbidden, Invalid, OverQuota, Unauthorized, Unavailable, quoted
 from ...domain.webhook.addresses import refusal
 from ...store import limits
 from ...store.access import tenants
@@ -17,6 +19,9 @@ from ...store.batcher import Batcher
 from ...store.database import Database
 from ...store.jobs.stored import count_unfinished
 from ...store.session import Session
+
+QUOTA_TURNS = 4
+TURN_WAIT_SECONDS = 10
 
 
 class Allowances:
@@ -45,6 +50,9 @@ class Access:
         # Keys are not cached, so a revoked one stops working at once, on every node.
         self._keys = Batcher(partial(tenants.authenticate, db))
         self._allowances = Allowances()
+        self._turns: dict[str, asyncio.Semaphore] = defaultdict(
+            partial(asyncio.Semaphore, QUOTA_TURNS)
+        )
 
     async def authenticate(self, key: str) -> Caller:
         caller = await self.identify(key)
@@ -58,6 +66,26 @@ class Access:
                 "the API key is unknown or revoked: `tickwheel keys create` makes one"
             )
         return caller
+
+    @asynccontextmanager
+    async def quota_turn(self, caller: Caller) -> AsyncIterator[None]:
+        """Around a transaction that may check a quota, and so wait for the tenant's row lock.
+
+        Without turns, one tenant's requests could wait there with all of the pool's connections.
+        """
+        if caller.max_active_jobs is None:
+            yield
+            return
+        turns = self._turns[caller.tenant]
+        try:
+            async with asyncio.timeout(TURN_WAIT_SECONDS):
+                await turns.acquire()
+        except TimeoutError:
+            raise Unavailable("too many of the tenant's writes are waiting; try again") from None
+        try:
+            yield
+        finally:
+            turns.release()
 
     def check_job(self, caller: Caller, job: Definition) -> None:
         check_task_allowed(caller, job.task)

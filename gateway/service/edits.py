@@ -148,7 +148,7 @@ class Edits:
         self, call: Call, names: list[str], requests: list[JobRequest], batch: bool
     ) -> tuple[list[Job], list[NewJob]]:
         tenant = call.caller.tenant
-        async with self._db.transaction() as session:
+        async with self._access.quota_turn(call.caller), self._db.transaction() as session:
             await lock_names(session, tenant, names)
             found = await resolve(session, tenant, names)
             locked = await lock_jobs(session, tenant, [job_id for job_id in found if job_id])

@@ -28,7 +28,7 @@ from ...store.jobs import dead_letters, history
 from ...store.jobs.events import NewEvent, add_events
 from ...store.jobs.stored import lock_jobs, reopen_jobs
 from ...store.session import Session
-from .access import check_quotas, check_task_allowed, writer
+from .access import Access, check_quotas, check_task_allowed, writer
 from .filters import dead_letter_filter
 from .idempotency import keyed, once
 from .lookup import locked_job
@@ -40,26 +40,30 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class ManualFires:
-    def __init__(self, db: Database, membership: Membership) -> None:
+    def __init__(self, db: Database, membership: Membership, access: Access) -> None:
         self._db = db
+        self._access = access
         self._clock = membership.clock
 
     async def trigger(self, call: Call, ref: str) -> Answer[Triggered]:
         writer(call)
         work = partial(self._trigger, call, ref)
-        return await once(self._db, keyed(call, "trigger", ref), Triggered, work)
+        async with self._access.quota_turn(call.caller):
+            return await once(self._db, keyed(call, "trigger", ref), Triggered, work)
 
     async def backfill(self, call: Call, ref: str, request: BackfillRequest) -> Answer[Backfilled]:
         writer(call)
         work = partial(self._backfill, call, ref, request)
-        return await once(self._db, keyed(call, "backfill", ref, request), Backfilled, work)
+        async with self._access.quota_turn(call.caller):
+            return await once(self._db, keyed(call, "backfill", ref, request), Backfilled, work)
 
     async def replay(self, call: Call, request: ReplayRequest) -> Answer[Replayed]:
         writer(call)
         if (request.fire_ids is not None) + (request.filter is not None) + request.all != 1:
             raise Invalid("give exactly one of `fireIds`, `filter` and `all`")
         work = partial(self._replay, call, request)
-        return await once(self._db, keyed(call, "replay", request), Replayed, work)
+        async with self._access.quota_turn(call.caller):
+            return await once(self._db, keyed(call, "replay", request), Replayed, work)
 
     async def _trigger(self, call: Call, ref: str, session: Session) -> Triggered:
         job = await _runnable_job(session, call, ref)

@@ -28,7 +28,7 @@ class Service:
         self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)
         self.edits = Edits(db, membership, access, self.creation)
-        self.manual_fires = ManualFires(db, membership)
+        self.manual_fires = ManualFires(db, membership, access)
         self.reads = Reads(db, membership)
         self.statistics = Statistics(db, membership)
         self.limits = Limits(db)

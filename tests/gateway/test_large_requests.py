@@ -10,7 +10,7 @@ import pytest
 from tests.support.installation import PATIENCE, eventually
 from tests.support.requests import LATER, problem
 from tickwheel.gateway.http import connection
-from tickwheel.gateway.service import room
+from tickwheel.gateway.service import access, room
 from tickwheel.store.access import tenants
 
 MIB = 1024 * 1024
@@ -118,17 +118,23 @@ async def test_a_crowded_message_is_refused(tw, ask):
 @pytest.mark.parametrize("quota", [None, 10])
 async def test_a_locked_tenant_holds_up_no_other(tw, quota):
     other = await tw.tenant("other")
-    await tenants.update_tenant(tw.db, "acme", max_active_jobs=10)
+    await tenants.update_tenant(tw.db, "acme", max_active_jobs=20)
     await tenants.update_tenant(tw.db, "other", max_active_jobs=quota)
+
+    async def several_wait():
+        return len(await tw.sql("SELECT FROM pg_locks WHERE NOT granted")) > access.QUOTA_TURNS
+
     holder = await asyncpg.connect(tw.postgres_url)
     try:
         await holder.execute(
             f"BEGIN; SELECT FROM \"{tw.namespace}\".tenants WHERE name = 'acme' FOR NO KEY UPDATE"
         )
-        held_up = asyncio.create_task(tw.create(**LATER))
-        await eventually(lambda: tw.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        # More of them than the pool has connections.
+        puts = [tw.put(f"/v1/jobs/job-{number}", LATER) for number in range(15)]
+        held_up = [asyncio.create_task(write) for write in (tw.create(**LATER), *puts)]
+        await eventually(several_wait)
         await other.create(**LATER)
-        assert not held_up.done()
+        assert not any(write.done() for write in held_up)
     finally:
         await holder.close()
-    await held_up
+    await asyncio.gather(*held_up)
