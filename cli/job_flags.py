@@ -13,6 +13,7 @@ from ..domain.jobs.options import OPTIONS, Option
 from ..domain.problems import quoted
 from ..domain.reading.encoding import as_text
 from ..domain.schedule import Schedule
+from ..domain.timing.dialects import split_zone
 from . import flags
 
 _KINDS = ("run_at", "delay", "cron", "every")
@@ -106,6 +107,8 @@ def _edited_schedule(old: Schedule, parts: dict[str, Any]) -> Schedule | None:
         kept = Schedule(timezone=old.timezone if "run_at" in parts else None)
         return msgspec.structs.replace(kept, **parts)
     if "cron" in parts or "every" in parts:
+        if split_zone(parts.get("cron") or "")[0]:
+            old = msgspec.structs.replace(old, timezone=None)
         return msgspec.structs.replace(old, **dict.fromkeys(_KINDS) | parts)
     if old.run_at and parts.get("timezone"):
         raise click.UsageError("a one-off job has a fixed instant: give --run-at with --timezone")

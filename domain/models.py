@@ -179,6 +179,7 @@ class Replayed(Model):
 
 class Preview(Model):
     next: list[datetime]
+    warnings: Annotated[list[str], Meta(description="Likely mistakes in the schedule")] = []
 
 
 class Limit(Model):

@@ -6,10 +6,12 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from .problems import Invalid, Mistakes, Problem
 from .timing.cron import parse_cron
 from .timing.cron_fields import canonical_cron
+from .timing.dialects import interval_in, own_cron, split_zone, time_in
 from .timing.durations import (
     Duration,
     format_duration,
@@ -21,6 +23,8 @@ from .timing.times import format_time, parse_as_typed, parse_time
 from .timing.zones import zone
 
 _MOST_COUNT = 2**31 - 1
+# For a cron that is refused, so that the other fields can still be checked.
+_STAND_IN = "@daily"
 
 
 class Schedule(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, kw_only=True):
@@ -40,7 +44,8 @@ class Schedule(msgspec.Struct, rename="camel", omit_defaults=True, frozen=True, 
     cron: Annotated[
         str | None,
         Meta(
-            description="Fire by this cron expression: five fields, or six with seconds first.",
+            description="Fire by this cron expression: five fields, or six with seconds first. "
+            "AWS's `cron(...)` and `rate(...)`, `@every` and a `CRON_TZ=` prefix are read too.",
             examples=["0 8 * * 1-5"],
         ),
     ] = None
@@ -91,6 +96,7 @@ def normalise(schedule: Schedule) -> Schedule:
         )
         if len(kinds) > 1:
             raise Invalid(f"`schedule` has both `{kinds[0]}` and `{kinds[1]}`: keep one of them")
+        schedule = found.of(in_own_notation, schedule) or replace(schedule, cron=_STAND_IN)
         # UTC stands in for an unknown zone, so that the times can still be checked.
         tz = None if schedule.timezone is None else found.of(zone, schedule.timezone) or zone("UTC")
         canonical = (_recurring if schedule.recurring else _one_off)(schedule, tz, found)
@@ -98,6 +104,34 @@ def normalise(schedule: Schedule) -> Schedule:
     except Problem as problem:
         raise problem.within("schedule") from None
     return canonical
+
+
+def in_own_notation(schedule: Schedule) -> Schedule:
+    """Moves what another scheduler packs into one string to the fields that say it here."""
+    if isinstance(schedule.every, str) and (every := interval_in(schedule.every)):
+        return replace(schedule, every=every)
+    if isinstance(schedule.run_at, str) and (run_at := time_in(schedule.run_at)):
+        return replace(schedule, run_at=run_at, timezone=schedule.timezone or "UTC")
+    if schedule.cron is None:
+        return schedule
+    canonical_cron(schedule.cron)  # refuses an overlong one before it is taken apart
+    prefix, text = split_zone(schedule.cron)
+    timezone = schedule.timezone if prefix is None else _prefixed_zone(prefix, schedule.timezone)
+    if every := interval_in(text):
+        return replace(schedule, cron=None, every=every, timezone=timezone)
+    if run_at := time_in(text):
+        return replace(schedule, cron=None, run_at=run_at, timezone=timezone or "UTC")
+    return replace(schedule, cron=own_cron(text), timezone=timezone)
+
+
+def _prefixed_zone(prefix: str, timezone: str | None) -> str:
+    try:
+        key = zone(prefix).key
+        if timezone is not None and (other := zone(timezone).key) != key:
+            raise Invalid(f"it names the zone `{key}`, and `timezone` is `{other}`: keep one")
+    except Invalid as problem:
+        raise Invalid(f"`cron` has a zone in front: {problem.detail}", field="cron") from None
+    return key
 
 
 def _one_off(schedule: Schedule, tz: ZoneInfo | None, found: Mistakes) -> Schedule:
@@ -141,7 +175,7 @@ def _recurring(schedule: Schedule, tz: ZoneInfo | None, found: Mistakes) -> Sche
     timezone: str | None = tz.key
     start_at = format_time(start) if start else None
     if schedule.cron is not None:
-        cron = canonical_cron(schedule.cron) if found.of(parse_cron, schedule.cron, tz) else None
+        cron = schedule.cron if found.of(parse_cron, schedule.cron, tz) else None
     elif interval := found.of(parse_interval, schedule.every, "every"):
         every = format_interval(interval)
         if interval.elapsed:

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from ...domain.schedule import Schedule, normalise
+from ...domain.schedule import Schedule, in_own_notation, normalise
 from ...domain.text.phrases import clock, relative
+from ...domain.text.schedule_warnings import schedule_warnings
 from ...domain.text.schedule_words import in_words
 from ...domain.timing.calendars import preview
 from .. import flags
-from ..output import json_option, say, show_json, show_table
+from ..output import json_option, note, say, show_json, show_table
 
 
 @click.command()
@@ -39,14 +40,18 @@ def next(  # noqa: A001  # `main` finds a command by its name
     if all(parts[kind] is None for kind in ("cron", "every", "run_at", "delay")):
         raise click.UsageError("give a cron expression, --every, --run-at or --delay")
 
-    now, timezone = datetime.now(UTC), parts["timezone"]
+    now, written = datetime.now(UTC), Schedule(**parts)
     with flags.checking():
-        schedule = normalise(Schedule(**parts))
+        schedule = normalise(written)
+    timezone, warnings = in_own_notation(written).timezone, schedule_warnings(written)
     start = now if after is None else flags.moment(after, "--after", timezone)
     times = preview(schedule, start, limit)
     if as_json:
-        show_json({"words": in_words(schedule), "schedule": schedule, "next": times})
+        words = in_words(schedule)
+        show_json({"words": words, "schedule": schedule, "next": times, "warnings": warnings})
         return
+    for warning in warnings:
+        note(f"Warning: {warning}")
     say(in_words(schedule))
     click.echo()
     if times:

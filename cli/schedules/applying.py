@@ -14,6 +14,7 @@ from ...domain.jobs.validation import define
 from ...domain.models import MASK, Job, Mistake
 from ...domain.reading.fields import fields_of
 from ...domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
+from ...domain.text.schedule_warnings import request_warnings
 from ..connection import Exit, Failure, failure_of
 from .diff import Change, FieldChange
 from .entries import Entry
@@ -96,7 +97,9 @@ def _record(plan: Plan, step: Step[JobRequest], job: Job) -> None:
         step.change = Change("job", step.entry.name, "update", [FieldChange("headers", MASK, MASK)])
     # A command's task has no worker until the file has been handed to one.
     if step.change and job.type not in plan.file.commands:
-        plan.warnings += [plan.file.source.at(*step.entry.explain(w)) for w in job.warnings]
+        told = request_warnings(step.request)
+        news = [warning for warning in job.warnings if warning not in told]
+        plan.warnings += [plan.file.source.at(*step.entry.explain(w)) for w in news]
 
 
 def _headers(step: Step[JobRequest]) -> dict[str, str]:

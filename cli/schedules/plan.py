@@ -14,6 +14,7 @@ from ...domain.limits import define_limit
 from ...domain.models import MASK, Alert, Job, Limit
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
+from ...domain.text.schedule_warnings import request_warnings
 from ...domain.timing.calendars import one_off_time, preview
 from . import stored
 from .diff import Change, Kind, differences
@@ -66,6 +67,8 @@ class Plan:
             try:
                 if step := self._job_step(entry, jobs.get(entry.name)):
                     self.jobs.append(step)
+                    for warning in request_warnings(entry.request) if step.change else ():
+                        self.warnings.append(file.source.at(*entry.explain(warning, "schedule")))
             except Problem as problem:
                 for error in problem.errors:
                     file.source.mistake(*entry.explain(error.detail, error.field))

@@ -26,6 +26,10 @@ def cron_in_words(expression: str) -> str:
     return f"{times} every day" if times.startswith("at ") and "every" not in times else times
 
 
+def weekdays_in_words(expression: str) -> str:
+    return _weekdays(parse_fields(expression).weekdays, "and") or "every day"
+
+
 def _times(fields: CronFields) -> str:
     seconds, minutes, hours = fields.seconds, fields.minutes, fields.hours
     with_seconds = seconds != (0,)
@@ -99,6 +103,9 @@ def _days(fields: CronFields) -> str:
 def _day_term(term: str) -> str:
     if term in ("L", "LW"):
         return "the last day" if term == "L" else "the last weekday"
+    if term.startswith("L-"):
+        day = f"the {ordinal(int(term[2:].removesuffix('W')))} day before the last day"
+        return f"the weekday nearest {day}" if term.endswith("W") else day
     if term.endswith("W"):
         return f"the weekday nearest the {ordinal(int(term[:-1]))}"
     days = [int(day) for day in term.split(",")]

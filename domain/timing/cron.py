@@ -13,13 +13,16 @@ from ..problems import Invalid, quoted
 from .cron_fields import parse_fields
 from .cron_wall import WallCron
 from .times import EARLIEST
-from .zones import clock_changes, latest_wall, offset_at, to_instant
+from .zones import change_within, clock_changes, latest_wall, offset_at, to_instant
 
 _SECOND = timedelta(seconds=1)
 _WALL_EPOCH = EARLIEST.replace(tzinfo=None)
 _YEAR = 366 * 86400
 # The rarest match, 29 February on a given weekday, comes at least once in 40 years.
 _LONGEST_WAIT = 41 * _YEAR
+# More than clocks ever move, and less than lies between two changes. So only changes this near to a
+# search's start or to a match can bear on it, and the years between are passed in one step.
+_REACH = 2 * 86400
 # By then every zone follows its standing rule, so the answer does not depend on today's date.
 _STANDING_RULES = datetime(2100, 1, 1, tzinfo=UTC)
 
@@ -64,10 +67,13 @@ class Cron:
         while second < give_up:
             offset = offset_at(self._tz, second)
             match = self._wall.first_from(second + offset) - offset
-            changes = clock_changes(self._tz, second, min(match, second + _YEAR))
-            if not changes and match <= second + _YEAR:
+            near = min(match, second + _REACH)
+            if offset_at(self._tz, near) != offset:
+                second = change_within(self._tz, second, near).second
+            elif near == match:
                 return datetime.fromtimestamp(match, UTC)
-            second = changes[0].second if changes else second + _YEAR
+            else:
+                second = max(near, match - _REACH)
         return None
 
     def _count(self, low: int, high: int) -> int:

@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 from ..problems import Invalid, quoted
+from .cron_hints import cause_of_refusal
 
 _LONGEST_EXPRESSION = 1000
 _ALIASES = {
@@ -21,6 +22,7 @@ _ALIASES = {
 }
 _ITEM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d+))?", re.ASCII)
 _NEAREST_WEEKDAY = re.compile(r"(\d+)W", re.ASCII)
+_BEFORE_LAST = re.compile(r"L-(?P<days>\d+)(?P<weekday>W?)", re.ASCII)
 _WEEKDAY_OF_MONTH = re.compile(r"(?P<weekday>\w+)(?:L|#(?P<nth>\d+))", re.ASCII)
 
 
@@ -28,7 +30,7 @@ class CronFields(NamedTuple):
     """What an expression matches. Numbers are sorted.
 
     `days` and `weekdays` hold terms, any of which may match: a list of numbers, or one of `L`,
-    `LW`, `15W`, `L5` and `1#2`. A field that matches everything has no terms.
+    `LW`, `L-3`, `L-3W`, `15W`, `L5` and `1#2`. A field that matches everything has no terms.
     """
 
     seconds: tuple[int, ...]
@@ -91,9 +93,8 @@ def parse_fields(expression: str) -> CronFields:
             fixed_time=not minute.startswith("*") and not hour.startswith("*"),
         )
     except Invalid as problem:
-        raise Invalid(
-            f"`cron` {quoted(expression)} is not valid: {problem.detail}", field="cron"
-        ) from None
+        cause = cause_of_refusal(text) or problem.detail
+        raise Invalid(f"`cron` {quoted(expression)} is not valid: {cause}", field="cron") from None
 
 
 def _six_fields(text: str) -> list[str]:
@@ -121,6 +122,11 @@ def _terms(text: str, field: _Field) -> tuple[str, ...]:
 def _special_day(item: str) -> str | None:
     if match := _NEAREST_WEEKDAY.fullmatch(item):
         return f"{_number(match[1], _DAY)}W"
+    if match := _BEFORE_LAST.fullmatch(item):
+        days = int(match["days"])
+        if days > 30:
+            raise Invalid(f"the number after `L-` must be at most 30 in {quoted(item)}")
+        return (f"L-{days}" if days else "L") + match["weekday"]
     return item if item in ("L", "LW") else None
 
 

@@ -1,8 +1,8 @@
 """Which wall times a cron expression matches, on a clock that never changes.
 
-croniter picks the days of a month. Its answer depends only on the month's length and first weekday,
-so it is asked once for each of those 28 shapes. Times of day are positions in the sorted fields,
-which lets whole days be counted without visiting their matches.
+croniter picks the days that `W`, `#` and a weekday's `L` mean. Its answer depends only on the term
+and on the month's length and first weekday, so it is asked once for each of those 28 shapes. Times
+of day are positions in the sorted fields, which lets whole days be counted without visiting them.
 """
 
 from bisect import bisect_left
@@ -36,7 +36,7 @@ class WallCron:
         self._per_day = len(fields.hours) * self._per_hour
 
     def ever_matches(self) -> bool:
-        return any(self._days(year, month) for year, month in _CYCLE)
+        return any(self._days(year, month) for year, month in _CYCLE if month in self.fields.months)
 
     def first_from(self, wall: int) -> int:
         """The first match at or after `wall`. The expression must be one that ever matches."""
@@ -62,17 +62,17 @@ class WallCron:
         return total
 
     def months_from(self, day: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-        """For each month from that of `day` on: the day before it, and its matching days."""
+        """For each listed month from that of `day` on: the day before it, and its matching days."""
         start = date.fromordinal(day + _EPOCH)
-        year, month = start.year, start.month
+        year, months = start.year, self.fields.months
+        left = months[bisect_left(months, start.month) :]
         while True:
-            yield date(year, month, 1).toordinal() - _EPOCH - 1, self._days(year, month)
-            year, month = (year, month + 1) if month < 12 else (year + 1, 1)
+            for month in left:
+                yield date(year, month, 1).toordinal() - _EPOCH - 1, self._days(year, month)
+            year, left = year + 1, months
 
     def _days(self, year: int, month: int) -> tuple[int, ...]:
         fields = self.fields
-        if month not in fields.months:
-            return ()
         return _days_of(fields.days, fields.weekdays, fields.either_day, monthrange(year, month))
 
     def _matches_before(self, second_of_day: int) -> int:
@@ -110,26 +110,33 @@ def _days_of(
     """The fields are joined here because croniter would OR `*/2` with weekdays, unlike cron."""
     every_day = set(range(1, shape[1] + 1))
     by_day = {day for term in days for day in _days_of_day_term(term, shape)}
-    by_weekday = {day for term in weekdays for day in _ask_croniter(f"0 0 * * {term}", shape)}
+    by_weekday = {day for term in weekdays for day in _days_of_weekday_term(term, shape)}
     sides = (by_day if days else every_day, by_weekday if weekdays else every_day)
     return tuple(sorted(set.union(*sides) if either else set.intersection(*sides)))
 
 
 def _days_of_day_term(term: str, shape: _Shape) -> tuple[int, ...]:
-    length = shape[1]
-    if term == "LW":
-        term = f"{length}W"
-    elif term.endswith("W") and int(term[:-1]) > length:
-        return ()  # croniter would move `31W` to the end of a shorter month
-    return _ask_croniter(f"0 0 {term} * *", shape)
+    length, plain = shape[1], term.removesuffix("W")
+    days = [length + int(plain[1:] or 0)] if plain[0] == "L" else map(int, plain.split(","))
+    # croniter would move `31W` to the end of a shorter month.
+    existing = tuple(day for day in days if 1 <= day <= length)
+    if existing and term.endswith("W"):
+        return _ask_croniter(f"0 0 {existing[0]}W * *", shape)
+    return existing
+
+
+def _days_of_weekday_term(term: str, shape: _Shape) -> tuple[int, ...]:
+    if term[0] == "L" or "#" in term:
+        return _ask_croniter(f"0 0 * * {term}", shape)
+    # A shape counts weekdays from Monday, and cron from Sunday.
+    first, length = shape
+    weekdays = set(map(int, term.split(",")))
+    return tuple(day for day in range(1, length + 1) if (first + day) % 7 in weekdays)
 
 
 @lru_cache(maxsize=8192)
 def _ask_croniter(expression: str, shape: _Shape) -> tuple[int, ...]:
+    """For a term that matches one day of a month at most."""
     start = datetime(*_MONTH_OF_SHAPE[shape], 1, tzinfo=UTC).replace(tzinfo=None)
-    matches = croniter(expression, start - timedelta(minutes=1))
-    end = start + timedelta(days=shape[1])
-    days = []
-    while (match := matches.get_next(datetime)) < end:
-        days.append(match.day)
-    return tuple(days)
+    match = croniter(expression, start - timedelta(minutes=1)).get_next(datetime)
+    return (match.day,) if match < start + timedelta(days=shape[1]) else ()

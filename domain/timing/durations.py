@@ -133,7 +133,7 @@ def _amounts(value: Duration, field: str) -> dict[str, Decimal]:
         return {"s": Decimal(f"{value:.6f}")}
     if len(value) > _LONGEST_TEXT:
         raise _unreadable(value, field)
-    text = value.strip().lower()
+    text = " ".join(value.split()).lower()
     if text.startswith("-"):
         raise _negative(field)
     if re.fullmatch(_NUMBER, text):

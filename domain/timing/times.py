@@ -39,7 +39,7 @@ def parse_time(text: str, field: str, tz: ZoneInfo | None = None) -> datetime:
 
 def parse_as_typed(text: str, field: str) -> datetime:
     """The time with the offset it was given, and so naive if it has none."""
-    match = _TIME.fullmatch(text.strip().upper()) if isinstance(text, str) else None
+    match = _TIME.fullmatch(" ".join(text.split()).upper()) if isinstance(text, str) else None
     if match is None:
         raise Invalid(
             f"`{field}` must be a date and time such as `2027-03-01T09:00:00Z`, not {quoted(text)}",

@@ -4,6 +4,7 @@ Where this module counts in whole seconds, a `second` is a Unix time, and a wall
 the zone's offset.
 """
 
+import re
 from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -21,6 +22,27 @@ _SECOND = timedelta(seconds=1)
 # changes since 1970 lie closer together than one probe.
 _PROBE = 4 * 86400
 _BLOCK = 90 * _PROBE
+# What people mostly mean by an abbreviation. Spelling is no guide: `AEST` is nearest to `EST`.
+PLACES = {
+    short: place
+    for place, shorts in {
+        "America/New_York": "et est edt",
+        "America/Chicago": "ct cst cdt",
+        "America/Denver": "mt mst mdt",
+        "America/Los_Angeles": "pt pst pdt",
+        "Europe/London": "bst",
+        "Europe/Lisbon": "west",
+        "Europe/Berlin": "cest mez mesz",
+        "Europe/Athens": "eest",
+        "Asia/Kolkata": "ist",
+        "Asia/Tokyo": "jst",
+        "Australia/Perth": "awst",
+        "Australia/Adelaide": "acst acdt",
+        "Australia/Sydney": "aest aedt",
+        "Pacific/Auckland": "nzst nzdt",
+    }.items()
+    for short in shorts.split()
+}
 
 
 class ClockChange(NamedTuple):
@@ -33,7 +55,7 @@ class ClockChange(NamedTuple):
 
 def zone(name: str) -> ZoneInfo:
     """The IANA zone of that name, in any letter case."""
-    spelling = name.strip()[:_LONGEST_NAME].replace(" ", "_").lower()
+    spelling = "_".join(name.strip()[:_LONGEST_NAME].split()).lower()
     key = _keys().get(spelling)
     if key is None:
         raise Invalid(
@@ -52,7 +74,7 @@ def to_instant(wall: datetime, tz: ZoneInfo) -> datetime:
     other = wall.replace(tzinfo=tz, fold=1).astimezone(UTC)
     if first <= other:
         return first
-    gap = _change_within(tz, int(other.timestamp()), int(first.timestamp()))
+    gap = change_within(tz, int(other.timestamp()), int(first.timestamp()))
     return datetime.fromtimestamp(gap.second, UTC)
 
 
@@ -66,7 +88,7 @@ def latest_wall(tz: ZoneInfo, second: int) -> int:
     if not local.fold:
         return second + _offset(local)
     repeated = _offset(local.replace(fold=0)) - _offset(local)
-    change = _change_within(tz, second - repeated, second)
+    change = change_within(tz, second - repeated, second)
     return change.second - 1 + change.before
 
 
@@ -85,13 +107,14 @@ def _changes_of_block(tz: ZoneInfo, block: int) -> tuple[ClockChange, ...]:
     seconds = range(block * _BLOCK, (block + 1) * _BLOCK + 1, _PROBE)
     probes = [(second, datetime.fromtimestamp(second, tz).utcoffset()) for second in seconds]
     return tuple(
-        _change_within(tz, low, high)
+        change_within(tz, low, high)
         for (low, before), (high, after) in pairwise(probes)
         if before != after
     )
 
 
-def _change_within(tz: ZoneInfo, after: int, until: int) -> ClockChange:
+def change_within(tz: ZoneInfo, after: int, until: int) -> ClockChange:
+    """There must be exactly one with `after < second <= until`."""
     before = offset_at(tz, after)
     steps = bisect_left(range(after, until + 1), True, key=lambda s: offset_at(tz, s) != before)
     return ClockChange(after + steps, before, offset_at(tz, until))
@@ -115,6 +138,10 @@ def _load(key: str) -> ZoneInfo:
 
 
 def _suggestion(spelling: str) -> str:
+    if spelling in PLACES:
+        return f"an abbreviation is no zone, so name a place, such as `{PLACES[spelling]}`"
+    if re.fullmatch(r"(utc|gmt)?_?[+-][0-9:]+", spelling):
+        return "an offset is no zone, so use an IANA name such as `Europe/Berlin` or `UTC`"
     keys = _keys()
     cities = {lower.rpartition("/")[2]: key for lower, key in sorted(keys.items(), reverse=True)}
     for typed, known in ((spelling, keys), (spelling.rpartition("/")[2], cities)):

@@ -59,11 +59,16 @@ async def _form(visit: Visit, problem: Problem | None = None) -> View:
 async def _preview(visit: Visit) -> dict[str, Any]:
     try:
         request = decode(msgspec.json.encode({"schedule": _schedule(visit.fields)}), PreviewRequest)
-        times = (await visit.service.reads.preview(visit.call, request)).next
+        answer = await visit.service.reads.preview(visit.call, request)
     except Invalid as problem:
         return {"schedule_error": problem.detail}
-    zone = request.schedule.timezone
-    return {"schedule": normalise(request.schedule), "times": times, "timezone": zone}
+    schedule = normalise(request.schedule)
+    return {
+        "schedule": schedule,
+        "times": answer.next,
+        "timezone": schedule.timezone or request.schedule.timezone,
+        "schedule_warnings": answer.warnings,
+    }
 
 
 def _job(form: Fields) -> dict[str, object]:

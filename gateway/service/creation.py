@@ -26,7 +26,7 @@ from ...store.jobs.stored import insert_jobs
 from ...store.session import Session
 from .access import Access, check_limits_exist, check_quotas, writer
 from .idempotency import first_answer, keyed
-from .views import add_warnings, new_job_view
+from .views import add_schedule_warnings, add_warnings, new_job_view
 
 T = TypeVar("T")
 
@@ -99,6 +99,7 @@ class Creation:
             raise
         views = [new_job_view(job, roster) for job in jobs]
         add_warnings(views, caller, roster)
+        add_schedule_warnings(views, requests)
         answer = answer_of(views)
         order = Order(caller, jobs, key and key._replace(answer=json.encode(answer)))
         size = sum(1 + len(job.definition.payload) // 4096 for job in jobs)

@@ -35,7 +35,7 @@ from ...store.session import Session
 from .access import Access, check_limits_exist, writer
 from .creation import Creation, Order, finding_the_job, store_orders
 from .lookup import check_version, locked_job
-from .views import add_warnings, job_views
+from .views import add_schedule_warnings, add_warnings, job_views
 
 CANCEL_BATCH = 500
 
@@ -77,7 +77,7 @@ class Edits:
             change = self._change(call, job, definition, request, now, put=False)
             changes = [change] if change else []
             await _apply(session, call, changes, now)
-            return (await self._views(session, call, [job.id], changes))[0]
+            return (await self._views(session, call, [job.id], [request], changes))[0]
 
     async def pause(self, call: Call, ref: str) -> Job:
         return await self.update(call, ref, JobRequest(paused=True))
@@ -179,7 +179,7 @@ class Edits:
             mistakes.refuse()
             await _apply(session, call, changes, now)
             await store_orders(session, [Order(call.caller, created)])
-            return await self._views(session, call, ids, changes), created
+            return await self._views(session, call, ids, requests, changes), created
 
     def _change(
         self,
@@ -197,11 +197,17 @@ class Edits:
         return change_of(job, definition, _WHOLE if put else _given(request), paused, now, put=put)
 
     async def _views(
-        self, session: Session, call: Call, job_ids: list[str], changes: Sequence[Change]
+        self,
+        session: Session,
+        call: Call,
+        job_ids: list[str],
+        requests: list[JobRequest],
+        changes: Sequence[Change],
     ) -> list[Job]:
         rows = await read_jobs(session, call.caller.tenant, job_ids)
         views = await job_views(session, rows, self._membership.roster)
         add_warnings(views, call.caller, self._membership.roster)
+        add_schedule_warnings(views, requests)
         changed = {change.old.id: change for change in changes}
         for view, row in zip(views, rows, strict=True):
             if change := changed.get(view.job_id):

@@ -8,6 +8,7 @@ from ...domain.ids import from_microseconds, microseconds
 from ...domain.models import DeadLetter, Event, Job, Page, Preview, Run
 from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, PreviewRequest, RunQuery
 from ...domain.schedule import normalise
+from ...domain.text.schedule_warnings import schedule_warnings
 from ...domain.timing.calendars import preview
 from ...domain.timing.times import parse_time
 from ...store.database import Database
@@ -124,7 +125,8 @@ class Reads:
         schedule = normalise(request.schedule)
         given = request.after
         after = self._membership.clock.now() if given is None else parse_time(given, "after")
-        return Preview(next=preview(schedule, after, request.count))
+        times = preview(schedule, after, request.count)
+        return Preview(next=times, warnings=schedule_warnings(request.schedule))
 
 
 async def _job_row(session: Session, call: Call, ref: str) -> ListedJob:

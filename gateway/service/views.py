@@ -15,6 +15,8 @@ from ...domain.jobs.api_fields import field_name, job_arguments
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob, StoredJob
 from ...domain.models import WEBHOOK, Job, JobStatus, Run, WaitingFor
+from ...domain.requests import JobRequest
+from ...domain.text.schedule_warnings import request_warnings
 from ...store.jobs.lists import Activity, ListedJob
 from ...store.jobs.runs import StoredRun
 from ...store.limits import LimitKey, limit_states
@@ -98,6 +100,11 @@ def add_warnings(views: Sequence[Job], caller: Caller, roster: Roster) -> None:
             advice = f"did you mean `{'` or `'.join(near)}`?" if near else "the job waits for one"
             known[task] = [f"no worker has ever offered the task `{task}`: {advice}"]
         view.warnings += known[task]
+
+
+def add_schedule_warnings(views: Sequence[Job], requests: Sequence[JobRequest]) -> None:
+    for view, request in zip(views, requests, strict=True):
+        view.warnings += request_warnings(request)
 
 
 @lru_cache(maxsize=256)

@@ -234,3 +234,21 @@ async def test_an_export_applies_back_with_no_changes(tw, apply, run, tmp_path):
 
     await apply(whole.stdout.replace("type: '007'", "type: other"))
     assert payload in (await tw.request("GET", "/v1/jobs/raw")).body
+
+
+async def test_a_doubtful_schedule_is_warned_of_once_wherever_it_is_written(tw, apply):
+    schedule = {"cron": "0 0 9 ? * 2-6"}
+    jobs = [{"name": name, "type": name, "schedule": schedule} for name in ("task", "command")]
+    file = json.dumps({"set": "s", "jobs": jobs, "commands": {"command": "true"}})
+    for flags in (["--dry-run"], []):
+        assert (await apply(file, *flags)).stderr.count("Quartz") == 2
+
+    once = {"runAt": "2099-07-01 09:00", "timezone": "EST"}
+    for given, word in ((schedule, "Quartz"), (once, "America/New_York")):
+        for answer in (
+            await tw.post("/v1/schedules/preview", {"schedule": given}),
+            await tw.create(type="t", schedule=given),
+            await tw.patch("/v1/jobs/task", {"schedule": given}),
+            await tw.put("/v1/jobs/task", {"type": "t", "schedule": given}),
+        ):
+            assert sum(word in warning for warning in answer["warnings"]) == 1
