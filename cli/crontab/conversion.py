@@ -5,10 +5,12 @@ from collections import Counter
 
 from ...domain.problems import Invalid, quoted
 from ...domain.schedule import Schedule, normalise
+from ...domain.text.schedule_warnings import schedule_warnings
 from ...domain.timing.zones import zone
 from ..schedules.payloads import Value
 from ..schedules.source import NOT_UTF8, Source
 from ..schedules.writing import Part, write_schedules
+from .commands import OPTIONS, check_command, check_no_time_field, doubts_about, split_options
 from .reading import Job, Setting, Unknown, has_user_column, read_crontab, split_input, split_user
 from .scripts import name_of, script_of
 
@@ -19,7 +21,9 @@ _LONGEST_PREFIX = 64
 # The least value and the size of each field.
 _FIELDS = ((0, 60), (0, 24), (1, 31), (1, 12), (0, 7))
 _CRONS_OWN = ("CRON_TZ", "RANDOM_DELAY", "LOGNAME")
-_UNREADABLE = "this is neither `NAME=value` nor five time fields and a command"
+_UNREADABLE = (
+    "this is neither `NAME=value` nor five time fields and a command, each on a line of its own"
+)
 
 
 class Conversion:
@@ -30,6 +34,7 @@ class Conversion:
         self._set_name = set_name
         self._timezone = zone(timezone).key
         self._variables: dict[str, str] = {}
+        self._warned: set[str] = set()
         self._names: Counter[str] = Counter()
         self._jobs: list[Part] = []
         self._commands: list[Part] = []
@@ -80,17 +85,21 @@ class Conversion:
 
     def _add(self, job: Job) -> None:
         user, rest = split_user(job.rest) if self._system else (None, job.rest)
-        if re.match(r"[*?][\s/]|[0-9][0-9,/-]*\s", job.rest):
-            raise Invalid("a crontab has five time fields, and this line has more")
+        check_no_time_field(job.rest)
+        options, rest = split_options(rest)
         command, stdin = split_input(rest)
-        if not command.strip():
-            raise Invalid("the command is empty")
+        check_command(command)
         variables = {k: v for k, v in self._variables.items() if k not in _CRONS_OWN}
         script = script_of(command, stdin or "", variables, user)
         if NOT_UTF8.search(script) or "\0" in script:
             raise Invalid("the command or a variable is not UTF-8 text: save the file as UTF-8")
         schedule = self._schedule(job)
 
+        for note in (
+            *(OPTIONS[letter] for letter in options),
+            *doubts_about(command, variables.get("SHELL") or "/bin/sh"),
+        ):
+            self._note(job.line, note)
         if stdin is not None:
             self._note(job.line, "as under cron, `%` ends the command and starts its input")
         if "\\\\" in rest:
@@ -104,6 +113,8 @@ class Conversion:
         if self._names[name] > 1:
             name += f"-{self._names[name]}"
         fields: dict[str, Value] = {"name": name, "type": name, "schedule": schedule}
+        if "s" in options:
+            fields["overlap"] = "skip"
         self._jobs.append(Part(fields | AS_UNDER_CRON, job.comments))
         self._commands.append(Part({name: script}))
         self.carried += 1
@@ -115,6 +126,10 @@ class Conversion:
             fields = zip(cron.split(), _FIELDS, strict=True)
             cron = " ".join(_field(text, least, size) for text, (least, size) in fields)
         normalise(Schedule(cron=cron, timezone=timezone))
+        for warning in schedule_warnings(Schedule(cron=cron, timezone=timezone)):
+            if warning not in self._warned:  # that of a zone would come for every line
+                self._warned.add(warning)
+                self._note(job.line, warning)
         if cron != job.when:
             self._note(job.line, f"{quoted(job.when)} became {quoted(cron)}")
         for first, last in re.findall(r"([0-9]+|\w+(?=-sun))-([0-9]+|sun)", cron.lower()):
@@ -131,4 +146,4 @@ def _field(text: str, least: int, size: int) -> str:
     # Cronie picks one value of `a~b` at random.
     text = re.sub(r"(?<![^,])([0-9]*)~[0-9]*(?![^,])", lambda found: found[1] or str(least), text)
     # To cron, a step longer than its field means the first value alone.
-    return re.sub(r"(?<=/)[0-9]{1,9}$", lambda step: str(min(int(step[0]), size)), text)
+    return re.sub(r"(?<=/)[0-9]{1,9}(?![^,])", lambda step: str(min(int(step[0]), size)), text)

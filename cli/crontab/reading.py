@@ -11,9 +11,13 @@ from ..schedules.source import Source
 
 _SETTING = re.compile(r"""(?P<name>[^\s="']+|"[^"=]+"|'[^'=]+')\s*=\s*(?P<value>.*)""")
 # Cronie takes a leading `-` to mean that runs are not logged.
-_JOB = re.compile(r"-?(?P<when>@\S+|[0-9*~]\S*(?:\s+\S+){4})\s+(?P<rest>\S.*)")
+_JOB = re.compile(
+    r"-?(?P<when>@every\s+\S+|@\S+|(?:[0-9*~]\S*|H(?:[/(]\S*)?(?!\s*=))(?:\s+\S+){4})"
+    r"\s+(?P<rest>\S.*)"
+)
+_JOB_AFTER_ZONE = re.compile(r"(?:CRON_)?TZ=\S+\s+[0-9*@].*")
 _USER = re.compile(r"(?P<user>[A-Za-z_][A-Za-z0-9_.-]*)\s+(?P<command>\S.*)")
-_USUAL_USERS = {"root", "www-data", "nobody", "apache", "daemon", "ubuntu", "ec2-user"}
+USUAL_USERS = {"root", "www-data", "nobody", "apache", "daemon", "ubuntu", "ec2-user"}
 # These need not be installed where the crontab is read.
 INTERPRETERS = re.compile(
     r"(ba|da|z|k)?sh|(python|php|ruby|perl)[0-9.]*|node|java|Rscript|npx|bundle|poetry|uv|pipenv"
@@ -52,7 +56,7 @@ def read_crontab(source: Source) -> Iterator[Setting | Job | Unknown]:
             continue
         if job := _JOB.fullmatch(text):
             yield Job(line, text, " ".join(job["when"].split()), job["rest"], comments)
-        elif setting := _SETTING.fullmatch(text):
+        elif (setting := _SETTING.fullmatch(text)) and not _JOB_AFTER_ZONE.fullmatch(text):
             yield Setting(line, _unquoted(setting["name"]), _unquoted(setting["value"]))
         elif text:
             yield Unknown(line, text)
@@ -65,13 +69,13 @@ def has_user_column(source: Source, jobs: list[Job]) -> bool:
     if path == PurePath("/etc/crontab") or path.parent.name == "cron.d":
         return True
     columns = [_USER.fullmatch(job.rest) for job in jobs]
-    usual = sum(1 for column in columns if column and column["user"] in _USUAL_USERS)
+    usual = sum(1 for column in columns if column and column["user"] in USUAL_USERS)
     if usual and all(columns):
         return True
     doubtful = [
         (job, column["user"])
         for job, column in zip(jobs, columns, strict=True)
-        if column and (column["user"] in _USUAL_USERS or _may_be_a_user(column))
+        if column and (column["user"] in USUAL_USERS or _may_be_a_user(column))
     ]
     if usual or (jobs and len(doubtful) == len(jobs)):
         job, word = doubtful[0]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...domain.problems import Invalid
 from ...domain.reading.encoding import as_text
+from .slips import slips_in
 
 STDIN = "-"
 # What `surrogateescape` makes of bytes that are not UTF-8.
@@ -45,7 +46,7 @@ class Source:
             raise self.refusal()
 
     def refusal(self) -> Invalid:
-        found = sorted(self._mistakes, key=lambda mistake: mistake[0])
+        found = sorted([*slips_in(self.text), *self._mistakes], key=lambda mistake: mistake[0])
         count = "a mistake" if len(found) == 1 else f"{len(found):,} mistakes"
         lines = [f"{self.name} has {count}", *(self.at(*mistake) for mistake in found)]
         return Invalid("\n".join(lines), code="invalid_file")

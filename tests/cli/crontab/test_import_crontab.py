@@ -175,3 +175,41 @@ def test_a_faulty_line_is_named_and_the_rest_is_printed(line):
 def test_nothing_is_printed_without_a_job_or_a_zone():
     for result in (convert("# nothing\n"), convert("@daily ls", "--timezone", "Mars/Olympus")):
         assert (result.exit_code, result.stdout) == (1, "")
+
+
+def test_crons_own_options_are_not_part_of_the_command(tmp_path):
+    assert output_of("0 2 * * * -n echo ran", tmp_path) == "ran\n"
+    result = convert("0 2 * * * root -q -sn echo ran")
+    assert result.file["jobs"][0]["overlap"] == "skip"
+    assert all(f":1: `-{letter}`" in result.stderr for letter in "nqs")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause", "status"),
+    [
+        ("0 2 * * * -x /opt/a", "an option and no program", 1),
+        ("0 2 * * * -n", "is empty", 1),
+        ("0 2 * * * # later", "is empty", 1),
+        ("0 0 2 * * MON-FRI /opt/a", "this line has more", 1),
+        ("H/15 * * * * /opt/a", "`jitter`", 1),
+        ("CRON_TZ=UTC 0 2 * * * /opt/a", "a line of its own", 1),
+        ("0 2 * * * /opt/a\xa0--all", "no-break space", 0),
+        ("0 2 * * * /opt/a \u2013all", "en dash", 0),
+        ("0 2 * * * /opt/a \\", "cannot be continued", 0),
+        ("0 2 * * * /opt/a &", "ends in `&`", 0),
+        ("0 2 * * * /opt/a &>/dev/null", "`&>` needs bash", 0),
+        ("0 2 * * * www-data /opt/a", "looks like a user", 0),
+        ("0 2 * * * echo $(date +%F)", "cannot parse", 0),
+        ("0 9 1-7 * MON /opt/a", "`MON#1`", 0),
+    ],
+)
+def test_a_line_that_cannot_be_what_was_meant_is_named(line, cause, status):
+    result = convert(f"{line}\n@daily /opt/b", "--no-system")
+    assert any(":1: " in note and cause in note for note in result.stderr.splitlines())
+    assert ":2: " not in result.stderr
+    assert result.exit_code == status
+
+
+def test_sound_commands_get_no_note():
+    crontab = "@daily echo 'a\xa0\u2013 &> b' >/dev/null 2>&1 && 'ls' # it's &\n@every 5m /opt/a"
+    assert convert(crontab).stderr == "Carried over 2 of 2 jobs.\n"

@@ -216,3 +216,25 @@ def test_what_is_written_reads_back(payload, comment):
     parts = [Part({"name": name, "type": "t", "payload": payload}, [comment]) for name in "ab"]
     for entry in read(write_schedules("s", jobs=parts).encode()).jobs:
         assert from_json(bytes(entry.request.payload)) == payload
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("  schedule: {cron: 0 8 * * 1,5}", "a comma ends the value of `cron`"),
+        ("  schedule: {cron: 0 8,20 * * MON, timezone: UTC}", "a comma ends the value of `cron`"),
+        ("  schedule: {cron: 0 8 * * 1,*/2}", "a comma ends the value of `cron`"),
+        ("\xa0\xa0timeout: 5s", "no-break space"),
+        ("  timeout:\xa05s", "no-break space"),
+        ("  schedule: {every: 5m,\xa0count: 2}", "no-break space"),
+    ],
+)
+def test_a_slip_that_yaml_reads_past_is_named(line, cause):
+    found = mistakes(f"jobs:\n- name: a\n  type: t\n{line}\n")
+    assert cause in next(message for number, message in found if number == 4)
+
+
+def test_what_looks_like_a_slip_may_be_a_payload():
+    assert (
+        bytes(job("payload: {a: 1,5, b: \xa0}").payload) == '{"a":1,"5":null,"b":"\xa0"}'.encode()
+    )
