@@ -1,5 +1,6 @@
 """When a schedule fires."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import lru_cache
 from hashlib import blake2b
@@ -96,17 +97,19 @@ def one_off_time(schedule: Schedule, now: datetime) -> datetime:
 
 
 def preview(schedule: Schedule, after: datetime, count: int) -> list[datetime]:
+    return list(coming_times(schedule, after, count))
+
+
+def coming_times(schedule: Schedule, after: datetime, count: int) -> Iterator[datetime]:
     """Up to `count` times at which a job created at `after` would fire, without jitter."""
     if not schedule.recurring:
-        return [max(one_off_time(schedule, after), after)][:count]
+        yield from [max(one_off_time(schedule, after), after)][:count]
+        return
     calendar = calendar_of(schedule, after)
-    wanted = min(count, schedule.count or count)
-    times: list[datetime] = []
-    occurrence = calendar.first()
-    while occurrence is not None and len(times) < wanted:
-        times.append(occurrence)
-        occurrence = calendar.next_after(occurrence)
-    return times
+    for _ in range(min(count, schedule.count or count)):
+        if (following := calendar.next_after(after)) is None:
+            return
+        yield (after := following)
 
 
 @lru_cache(maxsize=16384)

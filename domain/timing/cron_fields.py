@@ -5,6 +5,7 @@ through ranges that wrap.
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..problems import Invalid, quoted
@@ -77,6 +78,7 @@ def canonical_cron(expression: str) -> str:
     return text.lower() if text.startswith("@") else text.upper()
 
 
+@lru_cache(maxsize=1024)
 def parse_fields(expression: str) -> CronFields:
     text = canonical_cron(expression)
     try:
@@ -144,10 +146,11 @@ def _special_weekday(item: str) -> str | None:
 
 
 def _numbers(items: list[str], field: _Field) -> tuple[int, ...]:
-    return tuple(sorted({number for item in items for number in _expand(item, field)}))
+    return tuple(sorted(set[int]().union(*(_expand(item, field) for item in items))))
 
 
-def _expand(item: str, field: _Field) -> list[int]:
+@lru_cache(maxsize=4096)
+def _expand(item: str, field: _Field) -> tuple[int, ...]:
     match = _ITEM.fullmatch(item)
     if match is None:
         shown = quoted(item) if item else "an empty item"
@@ -170,7 +173,7 @@ def _expand(item: str, field: _Field) -> list[int]:
         last = first if match["first"] and not match["step"] else max(first, field.high)
     if last < first:
         last += field.size
-    return [(n - field.low) % field.size + field.low for n in range(first, last + 1, step)]
+    return tuple((n - field.low) % field.size + field.low for n in range(first, last + 1, step))
 
 
 def _number(word: str, field: _Field) -> int:

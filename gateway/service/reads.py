@@ -1,5 +1,6 @@
 """Reads jobs, runs, events and dead letters, and previews schedules."""
 
+import asyncio
 from datetime import datetime
 
 from ...actors.membership import Membership
@@ -9,7 +10,7 @@ from ...domain.models import DeadLetter, Event, Job, Page, Preview, Run
 from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, PreviewRequest, RunQuery
 from ...domain.schedule import normalise
 from ...domain.text.schedule_warnings import schedule_warnings
-from ...domain.timing.calendars import preview
+from ...domain.timing.calendars import coming_times
 from ...domain.timing.times import parse_time
 from ...store.database import Database
 from ...store.fires.waiting import fires_of
@@ -33,6 +34,9 @@ from .filters import (
 from .lookup import job_id_of, no_such
 from .room import Room
 from .views import job_views, run_view
+
+# A rare cron's times lie years apart, and the loop has fires to start meanwhile.
+_TIMES_AT_ONCE = 20
 
 
 class Reads:
@@ -125,7 +129,11 @@ class Reads:
         schedule = normalise(request.schedule)
         given = request.after
         after = self._membership.clock.now() if given is None else parse_time(given, "after")
-        times = preview(schedule, after, request.count)
+        times = []
+        for time in coming_times(schedule, after, request.count):
+            times.append(time)
+            if len(times) % _TIMES_AT_ONCE == 0:
+                await asyncio.sleep(0)
         return Preview(next=times, warnings=schedule_warnings(request.schedule))
 
 

@@ -37,3 +37,11 @@ def test_json_has_the_times():
 def test_a_mistake_is_named(arguments, words):
     result = run(*arguments)
     assert (result.exit_code, words in result.stderr) == (2, True), result.output
+
+
+def test_it_warns_and_shows_times_in_the_zone_of_a_prefix():
+    result = run("CRON_TZ=Asia/Tokyo 0 0 9 ? * 2-6")
+    assert "09:00:00 JST" in result.stdout
+    assert result.stderr.startswith("Warning: `cron` `0 0 9 ? * 2-6` fires Tuesday to Saturday")
+    (warning,) = json.loads(run("@daily", "--timezone", "EST", "--json").stdout)["warnings"]
+    assert "America/New_York" in warning

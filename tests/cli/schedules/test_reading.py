@@ -224,12 +224,13 @@ def test_what_is_written_reads_back(payload, comment):
         ("  schedule: {cron: 0 8 * * 1,5}", "a comma ends the value of `cron`"),
         ("  schedule: {cron: 0 8,20 * * MON, timezone: UTC}", "a comma ends the value of `cron`"),
         ("  schedule: {cron: 0 8 * * 1,*/2}", "a comma ends the value of `cron`"),
+        ("```", "Markdown"),
         ("\xa0\xa0timeout: 5s", "no-break space"),
         ("  timeout:\xa05s", "no-break space"),
         ("  schedule: {every: 5m,\xa0count: 2}", "no-break space"),
     ],
 )
-def test_a_slip_that_yaml_reads_past_is_named(line, cause):
+def test_a_slip_is_named_by_its_cause(line, cause):
     found = mistakes(f"jobs:\n- name: a\n  type: t\n{line}\n")
     assert cause in next(message for number, message in found if number == 4)
 

@@ -189,3 +189,8 @@ async def test_a_job_that_cannot_be_read_says_so_and_spoils_no_page(tw, visitor,
     await tw.sql("UPDATE jobs SET schedule = $1", stored)
     await says(visitor, job, "Part of this job cannot be read", "stored schedule")
     assert "Cannot be read" in (await visitor.get("/ui/jobs")).text
+
+
+async def test_the_forms_preview_shows_a_schedules_warnings(visitor):
+    seen = await visitor.get("/ui/new-job/preview?when=cron&cron=@daily&timezone=EST")
+    assert "has no daylight saving time" in seen.text
