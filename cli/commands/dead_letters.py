@@ -77,7 +77,7 @@ def replay(
     if (missing := len(set(fire_ids)) - done.count) > 0:
         raise Failure(
             f"{missing} of the ids named no dead letter that can be replayed: "
-            "it was replayed already, or its job is cancelled",
+            "it was replayed already, or its job is cancelled or has a fire for that time again",
             Exit.NOT_FOUND,
         )
 

@@ -40,8 +40,8 @@ class StoredJob(Struct):
     def paused(self) -> bool:
         return self.status == "PAUSED"
 
-    def calendar(self) -> Calendar | None:
+    def calendar(self, *, past: bool = False) -> Calendar | None:
         """None for a one-off, and for a schedule that cannot be read."""
         if "schedule" in self.unreadable or not self.definition.schedule.recurring:
             return None
-        return calendar_of(self.definition.schedule, self.anchor, self.id)
+        return calendar_of(self.definition.schedule, self.anchor, self.id, past=past)

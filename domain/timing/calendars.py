@@ -38,9 +38,10 @@ class Calendar:
 
     __slots__ = ("_anchor", "_before_start", "_end", "_offset", "_rule")
 
-    def __init__(self, parsed: _Parsed, anchor: datetime, offset: timedelta) -> None:
+    def __init__(self, parsed: _Parsed, anchor: datetime, offset: timedelta, past: bool) -> None:
         rule, tz, self._before_start, self._end, _ = parsed
-        self._rule = Every(rule, anchor, tz, first=1) if isinstance(rule, Interval) else rule
+        first = None if past else 1
+        self._rule = Every(rule, anchor, tz, first) if isinstance(rule, Interval) else rule
         self._anchor = anchor
         self._offset = offset
 
@@ -77,14 +78,19 @@ class Calendar:
         return count, last + offset
 
 
-def calendar_of(schedule: Schedule, anchor: datetime, job_id: str | None = None) -> Calendar:
-    """The calendar of a recurring schedule that was set at `anchor`."""
+def calendar_of(
+    schedule: Schedule, anchor: datetime, job_id: str | None = None, *, past: bool = False
+) -> Calendar:
+    """The calendar of a recurring schedule that was set at `anchor`.
+
+    With `past`, an `every` that counts from the anchor also counts back from it.
+    """
     parsed = _parse(schedule)
     if job_id is None or not parsed.jitter_milliseconds:
-        return Calendar(parsed, anchor, _NO_OFFSET)
+        return Calendar(parsed, anchor, _NO_OFFSET, past)
     # Stored fire times depend on this hash: changing it would move every job that has jitter.
     draw = int.from_bytes(blake2b(job_id.encode(), digest_size=8).digest())
-    return Calendar(parsed, anchor, draw % (parsed.jitter_milliseconds + 1) * _MILLISECOND)
+    return Calendar(parsed, anchor, draw % (parsed.jitter_milliseconds + 1) * _MILLISECOND, past)
 
 
 def one_off_time(schedule: Schedule, now: datetime) -> datetime:

@@ -15,9 +15,12 @@ class Every:
     """Occurrence 0 is the origin, and occurrence n lies n intervals later.
 
     A naive origin is wall time in `tz`; it keeps its time of day even if the clocks skip it.
+    `first` is the lowest n, or None if the occurrences also go back from the origin.
     """
 
-    def __init__(self, interval: Interval, origin: datetime, tz: ZoneInfo, first: int) -> None:
+    def __init__(
+        self, interval: Interval, origin: datetime, tz: ZoneInfo, first: int | None
+    ) -> None:
         self._interval = interval
         self._tz = tz
         self._first = first
@@ -39,9 +42,11 @@ class Every:
         return count, self._occurrence(second + count - 2) if count > 1 else first
 
     def _number_after(self, instant: datetime) -> int:
-        number = max(self._first, (instant - self._origin) // self._step + 1)
+        number = (instant - self._origin) // self._step + 1
+        if self._first is not None:
+            number = max(self._first, number)
         if not self._interval.elapsed:  # days and months vary in length, so that was an estimate
-            while number > self._first and self._occurrence(number - 1) > instant:
+            while number != self._first and self._occurrence(number - 1) > instant:
                 number -= 1
             while self._occurrence(number) <= instant:
                 number += 1

@@ -88,7 +88,7 @@ class ManualFires:
         job = await _runnable_job(session, call, ref)
         if why := job.unreadable.get("schedule"):
             raise Conflict(f"the job's stored `schedule` cannot be read ({why}): give it a new one")
-        if not (calendar := job.calendar()):
+        if not (calendar := job.calendar(past=True)):
             raise Conflict(
                 "only a recurring job can be backfilled: trigger it", code="not_recurring"
             )

@@ -62,12 +62,14 @@ async def list_dead_letters(
 async def find_replayable(
     session: Session, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None, most: int
 ) -> list[Replayable]:
-    """Oldest first. A cancelled job stays cancelled."""
+    """Oldest first. A cancelled job stays cancelled, and a job has one fire for each time."""
     p = Parameters()
     rows = await session.fetch(
         f"""SELECT fire_id::text, job_id::text FROM dead_letters d
         WHERE {await _conditions(session, p, tenant, wanted, fire_ids)}
           AND (SELECT status <> 'CANCELLED' FROM jobs WHERE id = d.job_id)
+          AND NOT EXISTS (
+            SELECT FROM fires WHERE job_id = d.job_id AND scheduled_for = d.scheduled_for OFFSET 0)
         ORDER BY failed_at, d.fire_id LIMIT {p(most, "integer")}""",
         *p.values,
     )
@@ -75,7 +77,7 @@ async def find_replayable(
 
 
 async def take_dead_letters(session: Session, fire_ids: Sequence[str]) -> list[FireKey]:
-    """Removes those still there, and gives their fires, oldest first."""
+    """Removes those still there whose time no fire has, and gives their fires, oldest first."""
     return await session.rows(SQL["take_dead_letters"], FireKey, fire_ids=fire_ids)
 
 

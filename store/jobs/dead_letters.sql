@@ -9,7 +9,8 @@ SET failed_at = now(), attempts = excluded.attempts, error = excluded.error,
 
 -- name: take_dead_letters
 WITH taken AS (
-    DELETE FROM dead_letters WHERE fire_id = ANY (:fire_ids::uuid[])
+    DELETE FROM dead_letters d WHERE fire_id = ANY (:fire_ids::uuid[]) AND NOT EXISTS (
+        SELECT FROM fires WHERE job_id = d.job_id AND scheduled_for = d.scheduled_for OFFSET 0)
     RETURNING job_id, scheduled_for
 )
 SELECT job_id::text, scheduled_for FROM taken ORDER BY scheduled_for, taken.job_id;

@@ -95,7 +95,13 @@ async def mark_cancelled(session: Session, job_ids: Collection[str], now: dateti
 
 async def reopen_jobs(session: Session, job_ids: Collection[str]) -> None:
     """Finished jobs that get another fire take their names back, unless a newer job has it."""
-    await session.run(SQL["reopen_jobs"], job_ids=list(job_ids))
+    await session.execute("SAVEPOINT reopening")
+    while True:
+        try:
+            with _claiming_names():
+                return await session.run(SQL["reopen_jobs"], job_ids=list(job_ids))
+        except NameTaken:  # by a job that has been committed since, which the next try sees
+            await session.execute("ROLLBACK TO reopening")
 
 
 @contextmanager

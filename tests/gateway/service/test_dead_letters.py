@@ -93,3 +93,17 @@ async def test_twenty_thousand_are_replayed_by_one_request_at_the_given_pace(tw,
     due = sorted(attempt.fire.due_at for attempt in task.attempts)
     assert {b - a for a, b in pairwise(due)} == {timedelta(microseconds=200)}
     assert await tw.all("/v1/dead-letters") == []
+
+
+async def test_a_dead_letter_whose_time_a_fire_has_again_is_kept(tw):
+    await tw.executor({"t": Task(FAILURE)})
+    past = {"runAt": "2020-01-01T00:00:00Z"}
+    await tw.finished(await tw.create(name="n", type="t", maxRetries=0, schedule=past))
+    await tw.sql("UPDATE jobs SET task = 'unoffered'")
+    await tw.post("/v1/jobs/n/trigger")
+    for schedule in ({"delay": "1h"}, past):
+        await tw.patch("/v1/jobs/n", {"schedule": schedule, "paused": True})
+
+    for dry_run in (True, False):
+        assert (await tw.post(REPLAY, {"all": True, "dryRun": dry_run}))["count"] == 0
+    assert len(await tw.all("/v1/dead-letters")) == 1

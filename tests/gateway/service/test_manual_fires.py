@@ -1,8 +1,11 @@
 """Pause, resume, trigger and backfill."""
 
+import asyncio
 from datetime import timedelta
 
-from tests.support.installation import FAILURE, SUCCESS
+import pytest
+
+from tests.support.installation import FAILURE, SUCCESS, eventually
 from tests.support.tasks import QUICK, Task, now, refusal, rewind, runs_reach, time_of
 
 HOUR = timedelta(hours=1)
@@ -131,3 +134,44 @@ async def test_backfills_that_make_no_sense_are_refused(tw):
     assert "end this backfill at 2021-03-01T02:46:40Z" in too_many.json["detail"]
     assert await refusal(tw, "POST", "/v1/jobs/often/backfill", backwards) == (422, "invalid")
     assert await refusal(tw, "POST", "/v1/jobs/once/backfill", MARCH) == (409, "not_recurring")
+
+
+@pytest.mark.parametrize("every", ["1h", "1d", "1mo"])
+async def test_an_interval_without_a_start_is_backfilled_by_counting_back(tw, every):
+    job = await tw.create(name="n", type="t", schedule={"every": every})
+    created = time_of(job["createdAt"])
+    span = 2.5 * {"1h": HOUR, "1d": 24 * HOUR, "1mo": 720 * HOUR}[every]
+    before = {"startTime": (created - span).isoformat(), "endTime": job["createdAt"]}
+
+    answer = await tw.post("/v1/jobs/n/backfill", before)
+
+    times = [time_of(at) for at in answer["occurrences"]]
+    assert len(times) == 2
+    assert all((created - at) % HOUR == timedelta() for at in times)
+    await tw.until(job, nextRunAt=job["nextRunAt"])
+
+
+@pytest.mark.parametrize("action", ["trigger", "backfill", "replay"])
+async def test_a_finished_job_reopens_without_a_name_that_is_just_being_taken(tw, action):
+    await tw.executor({"t": (task := Task(FAILURE))})
+    once = {"every": "1s", "count": 1}
+    other = await tw.create(type="t", paused=True)
+    old = await tw.finished(await tw.create(name="n", type="t", maxRetries=0, schedule=once))
+    path, body = {
+        "trigger": ("/v1/jobs/n/trigger", None),
+        "backfill": ("/v1/jobs/n/backfill", MARCH | {"endTime": "2021-03-01T00:00:01Z"}),
+        "replay": ("/v1/dead-letters/replay", {"all": True}),
+    }[action]
+    task.outcome = SUCCESS
+    waiting = "SELECT FROM pg_locks WHERE transactionid = pg_current_xact_id()::xid AND NOT granted"
+
+    async with tw.db.transaction() as rival:
+        await rival.execute(
+            "UPDATE jobs SET name = 'n', holds_name = true WHERE id = $1", other["jobId"]
+        )
+        request = asyncio.create_task(tw.post(path, body))
+        await eventually(lambda: rival.fetch(waiting))
+    await request
+
+    await tw.until(old, status="SUCCEEDED")
+    assert (await tw.get("/v1/jobs/n"))["jobId"] == other["jobId"]
