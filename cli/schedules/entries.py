@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
-from ...domain.problems import Problem
+from ...domain.problems import Problem, quoted
 from ...domain.reading.aliases import ALIASES, without_aliases
 from ...domain.reading.fields import choices_of, fields_of, read_struct
 from .payloads import NUMBER, Number, Value, to_json
@@ -40,19 +40,33 @@ def read_request(
 ) -> R | None:
     """Notes the entry's mistakes in `source`. None if it has any."""
     assert isinstance(node.value, dict)
+    # Within a payload, a key without a value is data like any other.
+    emptied = {
+        path: inner
+        for path, inner in node.walk()
+        if is_emptied(inner) and (_top(path) != "payload" or path in node.value)
+    }
+    for path, inner in emptied.items():
+        source.mistake(inner.line, f"{quoted(path)} has no value: give it one, or remove the line")
     typed = _typed_fields(node.value, kind)
     try:
         request = read_struct({k: Raw(to_json(v).encode()) for k, v in typed.items()}, kind)
         check(request)
     except Problem as problem:
-        unfilled, filled = set(map(_top, variables.unfilled)), set(map(_top, variables.written))
+        unfilled = set(map(_top, [*variables.unfilled, *emptied]))
+        filled = set(map(_top, variables.written))
         for error in problem.errors:
-            # A variable without a value is a mistake already, and explains its field's others.
+            # A missing value is a mistake already, and explains its field's others.
             if (top := _top(error.field or "")) not in unfilled:
                 secrets = variables.secrets if top in filled or not top else ()
                 source.mistake(_line_of(node, error.field), without_secrets(error.detail, secrets))
         return None
-    return None if variables.unfilled else request
+    return None if variables.unfilled or emptied else request
+
+
+def is_emptied(node: Node) -> bool:
+    """YAML reads it as null, but mostly it is what is left when lines are commented out."""
+    return node.plain and node.value == ""
 
 
 def _top(path: str) -> str:

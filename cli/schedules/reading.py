@@ -15,7 +15,7 @@ from ...domain.models import WEBHOOK
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.reading.aliases import canonical_name
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
-from .entries import Entry, R, read_request
+from .entries import Entry, R, is_emptied, read_request
 from .source import Source
 from .stored import with_masked
 from .tree import Node, read_tree
@@ -81,6 +81,8 @@ def _sections(source: Source) -> dict[str, Node]:
                 canonical_name(key, _SECTIONS, noun="key")
             except Invalid as problem:
                 source.mistake(node.line, problem.detail)
+        elif key == "set" and is_emptied(node):
+            source.mistake(node.line, "`set` has no value: give it one, or remove the line")
     return {key: node for key, node in root.value.items() if not node.is_null}
 
 

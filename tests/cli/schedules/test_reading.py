@@ -174,6 +174,30 @@ def test_an_unreadable_file_is_explained(text, line, words):
     assert (found, words in message) == (line, True), message
 
 
+@pytest.mark.parametrize(
+    ("fields", "path"),
+    [
+        ("schedule:\n    # cron: '@yearly'", "schedule"),
+        ("schedule: {cron: }", "schedule.cron"),
+        ("schedule: {cron: '@daily', timezone: }", "schedule.timezone"),
+        ("limitName:", "limitName"),
+        ("paused:", "paused"),
+        ("parameters:", "parameters"),
+        ("labels: {team: }", "labels.team"),
+    ],
+)
+def test_an_emptied_value_is_a_mistake(fields, path):
+    found = mistakes(f"jobs:\n- name: a\n  type: t\n  {fields}")
+    assert found == [(4, f"`{path}` has no value: give it one, or remove the line")]
+
+
+def test_what_else_may_and_may_not_be_empty():
+    found = mistakes("set:\nlimits:\n  db: {rate: 1, concurrency: }\nalerts:\njobs:")
+    assert [line for line, _ in found] == [1, 3]
+    assert bytes(job("payload: {a: }").payload) == b'{"a":null}'
+    assert job("schedule: null").schedule is None
+
+
 def test_aliases_cannot_multiply_without_bound():
     lines = [f"x-{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]" for n in range(12)]
     assert "repeat too much" in mistakes("\n".join(["x-0: &a0 x", *lines]))[0][1]
