@@ -10,6 +10,7 @@ import click
 
 from ..client.blocking_client import Client
 from ..client.errors import TickwheelError
+from ..domain.jobs.checks import check_name
 from ..domain.problems import Invalid, Problem, quoted
 from ..domain.timing.durations import parse_duration
 from ..domain.timing.times import parse_time
@@ -42,6 +43,14 @@ def checking() -> Iterator[None]:
         yield
     except Problem as problem:
         raise Failure("\n".join(error.detail for error in problem.errors), Exit.INVALID) from None
+
+
+def name_of(field: str) -> Callable[[click.Context, click.Parameter, str | None], str | None]:
+    def check(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+        with checking():
+            return None if text is None else check_name(text, field)
+
+    return check
 
 
 def moment(text: str, flag: str, timezone: str | None = None) -> datetime:

@@ -170,7 +170,7 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
         try:
             values[name] = readers[name](value)
         except (ValueError, Invalid) as error:
-            raise Invalid(f"{source}: {error}") from None
+            raise Invalid(f"{source}: {error}", field=name) from None
     return Settings(**values)
 
 

@@ -13,12 +13,13 @@ from msgspec import UNSET
 from ...config.dev_connection import running_dev
 from ...config.settings import load_settings
 from ...domain.jobs.validation import check_task, check_text
-from ...domain.problems import Invalid, quoted
+from ...domain.problems import quoted
 from ...domain.timing.durations import parse_duration
 from ...store.access import tenants as store
 from ...store.access.tenants import Tenant
 from ...store.database import Database
 from ...store.migrate import migrate as apply_migrations
+from ..flags import checking, name_of
 from ..output import json_option, show_json, show_table
 
 T = TypeVar("T")
@@ -52,7 +53,7 @@ def tenants() -> None:
 
 
 @tenants.command("create")
-@click.argument("name")
+@click.argument("name", callback=name_of("tenant"))
 @json_option
 def create_tenant(name: str, as_json: bool) -> None:
     """Make a tenant, unless it exists."""
@@ -67,7 +68,7 @@ def list_tenants(as_json: bool) -> None:
 
 
 @tenants.command("set")
-@click.argument("name")
+@click.argument("name", callback=name_of("tenant"))
 @click.option("--tasks", help="The only tasks that it may run, comma-separated, or `all`.")
 @click.option("--max-active-jobs", help="How many unfinished jobs it may have, or `none`.")
 @click.option("--max-request-rate", help="Its requests a second on each node, or `none`.")
@@ -81,12 +82,15 @@ def set_tenant(
 ) -> None:
     """Confine a tenant to some tasks, or set its quotas."""
     if tasks is max_active_jobs is max_request_rate is None:
-        raise Invalid("say what to change: --tasks, --max-active-jobs or --max-request-rate")
+        raise click.UsageError(
+            "say what to change: --tasks, --max-active-jobs or --max-request-rate"
+        )
     allowed: Any = UNSET
     if tasks is not None:
-        names = [check_task(task, "--tasks") for task in tasks.split(",") if task.strip()]
+        with checking():
+            names = [check_task(task, "--tasks") for task in tasks.split(",") if task.strip()]
         if not names:
-            raise Invalid("--tasks takes task names, or `all`")
+            raise click.UsageError("--tasks takes task names, or `all`")
         allowed = None if tasks.strip().lower() == "all" else names
     update = partial(
         store.update_tenant,
@@ -99,18 +103,19 @@ def set_tenant(
 
 
 @tenants.command("secret")
-@click.argument("name")
+@click.argument("name", callback=name_of("tenant"))
 def show_secret(name: str) -> None:
     """Print the secret that signs a tenant's webhooks."""
     click.echo(_run(partial(store.get_tenant, name=name)).webhook_secret)
 
 
 @tenants.command("rotate-secret")
-@click.argument("name")
+@click.argument("name", callback=name_of("tenant"))
 @click.option("--grace", default="24h", show_default=True, help="How long the old one signs too.")
 def rotate_secret(name: str, grace: str) -> None:
     """Give a tenant a new webhook secret, and print it."""
-    rotate = partial(store.rotate_secret, name=name, grace=parse_duration(grace, "--grace"))
+    with checking():
+        rotate = partial(store.rotate_secret, name=name, grace=parse_duration(grace, "--grace"))
     click.echo(_run(rotate).webhook_secret)
 
 
@@ -120,17 +125,23 @@ def keys() -> None:
 
 
 @keys.command("create")
-@click.option("--tenant", required=True, help="Whose key it is. The tenant is made if need be.")
+@click.option(
+    "--tenant",
+    callback=name_of("tenant"),
+    required=True,
+    help="Whose key it is. The tenant is made if need be.",
+)
 @click.option("--read-only", is_flag=True, help="The key can read but change nothing.")
 @click.option("--note", help="What the key is for.")
 def create_key(tenant: str, read_only: bool, note: str | None) -> None:
     """Make an API key and print it. It cannot be shown again."""
-    note = note and check_text(note, "--note")
+    with checking():
+        note = note and check_text(note, "--note")
     click.echo(_run(partial(store.create_key, tenant=tenant, read_only=read_only, note=note)))
 
 
 @keys.command("list")
-@click.option("--tenant", help="Only this tenant's keys.")
+@click.option("--tenant", callback=name_of("tenant"), help="Only this tenant's keys.")
 @json_option
 def list_keys(tenant: str | None, as_json: bool) -> None:
     """Show the keys' ids, which are their first characters."""
@@ -165,7 +176,9 @@ def _quota(text: str | None, flag: str) -> int | msgspec.UnsetType | None:
     if text.strip().lower() == "none":
         return None
     if not (text.strip().isdecimal() and 0 < int(text) < 2**31):
-        raise Invalid(f"{flag} takes a whole number from 1 on, or `none`, not {quoted(text)}")
+        raise click.UsageError(
+            f"{flag} takes a whole number from 1 on, or `none`, not {quoted(text)}"
+        )
     return int(text)
 
 

@@ -2,10 +2,10 @@
 
 import click
 
-from ...domain.jobs.checks import check_name
 from ...domain.models import Job
 from ...domain.requests import AlertRequest, LimitRequest
 from ..connection import Exit, Failure, connect
+from ..flags import name_of
 from ..output import note
 from ..progress import progress
 from ..schedules import stored
@@ -20,6 +20,7 @@ _LOOK_FOR_UNNAMED = 1000
     "--set",
     "set_name",
     metavar="NAME",
+    callback=name_of("--set"),
     help="Only this set's jobs, the limits that they name, and the alerts on its label.",
 )
 def export(set_name: str | None) -> None:
@@ -28,7 +29,6 @@ def export(set_name: str | None) -> None:
     Header values come out as ********, which keeps them when the file is applied here.
     """
     client = connect()
-    set_name = set_name if set_name is None else check_name(set_name, "--set")
     listed = client.jobs(labels={SET_LABEL: set_name}) if set_name else stored.named_jobs(client)
     unfinished = []
     with progress("Reading", None) as advance:

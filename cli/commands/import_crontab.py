@@ -9,6 +9,7 @@ import click
 from ...domain.jobs.checks import check_name
 from ...domain.problems import Invalid
 from ..crontab.conversion import Conversion
+from ..flags import checking
 from ..schedules.source import STDIN, Source
 
 
@@ -37,9 +38,10 @@ def import_crontab(file: str, timezone: str, set_name: str | None, system: bool 
     Lines that were left out or will behave differently are named on standard error. The exit
     status is 1 if a line was faulty, or if there is no job.
     """
-    source = Source.read(file)
-    set_name = _set_of(file) if set_name is None else check_name(set_name, "--set")
-    conversion = Conversion(source, set_name, timezone, system)
+    with checking():
+        set_name = _set_of(file) if set_name is None else check_name(set_name, "--set")
+        source = Source.read(file)
+        conversion = Conversion(source, set_name, timezone, system)
     for note in conversion.notes:
         click.echo(note, err=True)
     if not conversion.carried:

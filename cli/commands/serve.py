@@ -8,6 +8,7 @@ import click
 
 from ...config.logs import configure_logging
 from ...config.settings import ROLES, load_settings
+from ...domain.problems import Invalid
 from ..platforms import require_unix
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,13 @@ def serve(host: str | None, port: int | None, roles: str | None) -> None:
     # Imported here because it is slow to load, and other commands do not need it.
     from ..node_process import run_node
 
-    settings = load_settings(host=host, port=port, roles=roles)
+    flags = {"host": host, "port": port, "roles": roles}
+    try:
+        settings = load_settings(None, **flags)
+    except Invalid as problem:
+        if flags.get(problem.field or "") is None:
+            raise
+        raise click.UsageError(f"--{problem.detail}") from None
     configure_logging(settings)
     run_node(settings, _warn_of_old_aiohttp if "webhooks" in settings.roles else None)
 

@@ -89,7 +89,7 @@ async def test_mistakes_are_named(cli):
         ("keys", "revoke", "tw_0123456789"): "no key `tw_0123456789`",
         ("keys", "list", "--tenant", "nobody"): "no tenant `nobody`",
     }.items():
-        assert complaint in await cli(*arguments, status=1)
+        assert complaint in await cli(*arguments, status=1 if complaint[:3] == "no " else 2)
 
 
 async def test_a_missing_or_unreachable_database_is_named(cli):

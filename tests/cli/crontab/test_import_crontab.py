@@ -173,8 +173,8 @@ def test_a_faulty_line_is_named_and_the_rest_is_printed(line):
 
 
 def test_nothing_is_printed_without_a_job_or_a_zone():
-    for result in (convert("# nothing\n"), convert("@daily ls", "--timezone", "Mars/Olympus")):
-        assert (result.exit_code, result.stdout) == (1, "")
+    results = convert("# nothing\n"), convert("@daily ls", "--timezone", "Mars/Olympus")
+    assert [(result.exit_code, result.stdout) for result in results] == [(1, ""), (2, "")]
 
 
 def test_crons_own_options_are_not_part_of_the_command(tmp_path):
