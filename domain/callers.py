@@ -1,10 +1,12 @@
 """Who is asking, and what came with the request besides its body."""
 
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 T = TypeVar("T")
+
+Versions = frozenset[int] | Literal["*"]
 
 
 class Caller(Struct, frozen=True, kw_only=True):
@@ -21,8 +23,9 @@ class Caller(Struct, frozen=True, kw_only=True):
 class Call(Struct, frozen=True):
     caller: Caller
     idempotency_key: str | None = None
-    if_match: frozenset[int] | None = None  # the job versions that the caller expects
+    if_match: Versions | None = None  # the versions that the caller expects
     traceparent: str | None = None
+    if_none_match: Versions | None = None  # and those that it refuses
 
 
 class Answer(Struct, Generic[T], frozen=True):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from ..config.telemetry import request_span
-from ..domain.callers import Answer, Call, Caller
+from ..domain.callers import Answer, Call, Caller, Versions
 from ..domain.models import Job, Mistake, ProblemDetails
 from ..domain.problems import Invalid, Problem, Unauthorized
 from .routes import Asked, Route, Upserted
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 MAX_IDEMPOTENCY_KEY = 255
 
+_QUOTED_KEY = re.compile(r'"([^"]+)"')
 _VERSION_TAG = re.compile(r'(?:W/)?"?([0-9]{1,9})"?')
 
 
@@ -50,9 +51,10 @@ async def perform(
     if route.method == "GET":
         return _reply(route, await route.work(service, Asked(Call(caller), ref, query, body)))
     key = _idempotency_key(headers.get("idempotency-key")) if route.idempotent else None
-    versions = _versions(headers.get("if-match")) if route.conditional else None
+    expected = _versions(headers.get("if-match")) if route.conditional else None
+    refused = _versions(headers.get("if-none-match")) if route.conditional else None
     with request_span(f"{route.method} {route.path}", headers.get("traceparent")) as traceparent:
-        call = Call(caller, key, versions, traceparent)
+        call = Call(caller, key, expected, traceparent, refused)
         return _reply(route, await route.work(service, Asked(call, ref, query, body)))
 
 
@@ -107,6 +109,8 @@ def _idempotency_key(header: str | None) -> str | None:
     if header is None:
         return None
     key = header.strip(" \t")
+    if quoted := _QUOTED_KEY.fullmatch(key):
+        key = quoted[1]
     if not 0 < len(key) <= MAX_IDEMPOTENCY_KEY or not key.isprintable():
         raise Invalid(
             f"`Idempotency-Key` must have 1 to {MAX_IDEMPOTENCY_KEY} printable characters:"
@@ -115,9 +119,11 @@ def _idempotency_key(header: str | None) -> str | None:
     return key
 
 
-def _versions(header: str | None) -> frozenset[int] | None:
+def _versions(header: str | None) -> Versions | None:
     """A tag that is not ours matches no version. Weak ones count: proxies weaken what they zip."""
-    if header is None or header.strip() == "*":
+    if header is None:
         return None
+    if header.strip() == "*":
+        return "*"
     tags = (_VERSION_TAG.fullmatch(tag.strip()) for tag in header.split(","))
     return frozenset(int(tag[1]) for tag in tags if tag)

@@ -47,7 +47,7 @@ class Route(Struct, frozen=True, kw_only=True):
     body: type[Struct] = requests.Nothing
     status: int = 200
     idempotent: bool = False  # honours `Idempotency-Key`
-    conditional: bool = False  # honours `If-Match`
+    conditional: bool = False  # honours `If-Match` and `If-None-Match`
     errors: tuple[type[Problem], ...] = ()  # beside those of every route
 
     def error_statuses(self) -> list[int]:
@@ -114,6 +114,7 @@ _JOBS = {
         body=requests.BatchRequest,
         work=lambda s, a: s.edits.put_batch(a.call, a.body.jobs),
         answer=models.Batch,
+        conditional=True,
         errors=(Forbidden, Conflict),
     ),
     "getJob": Route(
@@ -299,6 +300,7 @@ def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, 
             body=body,
             work=lambda s, a: getattr(s, plural).put(a.call, a.ref, a.body),
             answer=model,
+            conditional=True,
             errors=(Forbidden, NotFound, Conflict),
         ),
         f"get{title}": Route(
@@ -316,6 +318,7 @@ def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, 
             work=lambda s, a: getattr(s, plural).delete(a.call, a.ref),
             answer=None,
             status=204,
+            conditional=True,
             errors=(Forbidden, NotFound, Conflict),
         ),
     }

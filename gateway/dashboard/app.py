@@ -12,7 +12,14 @@ from litestar.response.base import ASGIResponse
 from ...domain.callers import Call, Caller
 from ...domain.problems import NotFound, Problem, Unauthorized, quoted
 from ..exchange import Reply, refusal
-from ..http.requests import MAX_FORM_BYTES, MAX_SIGN_IN_BYTES, HttpRequest, headers_of, read_form
+from ..http.requests import (
+    MAX_FORM_BYTES,
+    MAX_SIGN_IN_BYTES,
+    HttpRequest,
+    headers_of,
+    read_form,
+    with_head,
+)
 from ..service.service import Service
 from . import dead_letters, guard, jobs, new_job, overview
 from .rendering import Renderer
@@ -143,7 +150,7 @@ class Dashboard:
 
 
 async def _read(request: HttpRequest, caller: Caller, token: str) -> tuple[Call, Fields]:
-    if request.method == "GET":
+    if request.method != "POST":
         return Call(caller), Fields(request.scope["query_string"])
     body = await read_form(request.receive, MAX_FORM_BYTES)
     form = Fields(body)
@@ -160,7 +167,7 @@ def _handler(
     async def handle(request: HttpRequest) -> ASGIResponse:
         return await respond(request)
 
-    return HTTPRouteHandler(path, http_method=method)(handle)
+    return HTTPRouteHandler(path, http_method=with_head(method))(handle)
 
 
 def _token(request: HttpRequest) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 
 import msgspec
-from litestar import Litestar, Response, get
+from litestar import Litestar, Response
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
@@ -19,7 +19,7 @@ from ..exchange import Reply
 from ..routes import ROUTES, Route
 from ..service.service import Service
 from . import docs_page, openapi
-from .requests import HttpRequest, headers_of, read_body
+from .requests import HttpRequest, headers_of, read_body, with_head
 
 Readiness = Callable[[], dict[str, bool]]
 Metrics = Callable[[], Awaitable[bytes]]
@@ -67,7 +67,9 @@ def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
         return _response(reply)
 
     paths = [re.sub(r"\{\w+\}", "{ref:str}", path) for path in (route.path, route.alias) if path]
-    return HTTPRouteHandler(paths, http_method=route.method, name=name, status_code=200)(handle)
+    return HTTPRouteHandler(paths, http_method=with_head(route.method), name=name, status_code=200)(
+        handle
+    )
 
 
 def _response(reply: Reply) -> ASGIResponse:
@@ -96,16 +98,16 @@ def _refusal(request: HttpRequest, error: Exception, *, api: bool) -> Reply:
 
 
 def _operations(readiness: Readiness, metrics: Metrics) -> list[HTTPRouteHandler]:
-    @HTTPRouteHandler("/healthz", http_method=["GET", "HEAD"])
+    @HTTPRouteHandler("/healthz", http_method=with_head("GET"))
     async def healthz() -> ASGIResponse:
         return _response(Reply(200, Health(alive=True), {}))
 
-    @HTTPRouteHandler("/readyz", http_method=["GET", "HEAD"])
+    @HTTPRouteHandler("/readyz", http_method=with_head("GET"))
     async def readyz() -> ASGIResponse:
         checks = readiness()
         return _response(Reply(200 if checks["ready"] else 503, checks, {}))
 
-    @get("/metrics")
+    @HTTPRouteHandler("/metrics", http_method=with_head("GET"))
     async def prometheus() -> ASGIResponse:
         return ASGIResponse(body=await metrics(), media_type="text/plain; version=0.0.4")
 
@@ -115,11 +117,11 @@ def _operations(readiness: Readiness, metrics: Metrics) -> list[HTTPRouteHandler
 def _reference() -> list[HTTPRouteHandler]:
     document = cache(openapi.document)
 
-    @get("/openapi.json")
+    @HTTPRouteHandler("/openapi.json", http_method=with_head("GET"))
     async def openapi_json() -> ASGIResponse:
         return ASGIResponse(body=msgspec.json.encode(document()), media_type="application/json")
 
-    @get("/docs")
+    @HTTPRouteHandler("/docs", http_method=with_head("GET"))
     async def docs() -> ASGIResponse:
         return ASGIResponse(
             body=docs_page.page(document()),

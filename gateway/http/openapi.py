@@ -24,7 +24,7 @@ _ERRORS = {
     403: "The key is read-only, or the tenant may not use this task",
     404: "The tenant has nothing of this id or name",
     409: "The present state does not allow it, or the name is taken",
-    412: "The job's version is not one of those in `If-Match`",
+    412: "`If-Match` or `If-None-Match` does not hold",
     413: "The body, a payload or the headers of a job are too large",
     422: "A field or parameter is invalid; `detail` says which",
     429: "The tenant is over a quota",
@@ -103,7 +103,10 @@ def _parameters(route: Route, schemas: Schemas) -> list[Json]:
             )
         )
     if route.conditional:
-        parameters.append(_parameter("If-Match", "header", "The `ETag` that the job must have"))
+        parameters += [
+            _parameter("If-Match", "header", "The `ETag` that it must have, or `*`: it must exist"),
+            _parameter("If-None-Match", "header", "`ETag`s that it must not have, or `*` for any"),
+        ]
     if route.method != "GET":
         parameters.append(_parameter("traceparent", "header", "The caller's W3C trace context"))
     return parameters

@@ -3,7 +3,7 @@
 from typing import Any
 
 from litestar import Request
-from litestar.types import Receive
+from litestar.types import Method, Receive
 
 from ...domain.problems import TooLarge, Unreadable
 from ..service.room import Room
@@ -59,3 +59,8 @@ async def _read_more(receive: Receive, body: bytearray) -> bool:
         raise Unreadable("the connection closed before the body had arrived")
     body += message.get("body", b"")
     return message.get("more_body", False)
+
+
+def with_head(method: Method) -> list[Method]:
+    """What answers GET answers HEAD. The server leaves out the body."""
+    return ["GET", "HEAD"] if method == "GET" else [method]

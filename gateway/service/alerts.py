@@ -10,8 +10,10 @@ from ...store import alerts
 from ...store.alerts import AlertKey, StoredAlert
 from ...store.database import Database
 from ...store.jobs.definitions import label_texts, labels_of
+from ...store.jobs.stored import lock_names
+from ...store.session import Session
 from .access import Access, check_task_allowed, writer
-from .lookup import existing_name, no_such
+from .lookup import check_conditions, existing_name, no_such
 
 
 class Alerts:
@@ -28,7 +30,8 @@ class Alerts:
         alert = StoredAlert(
             name, wanted.target, wanted.on, labels, wanted.late_after, wanted.cooldown
         )
-        async with self._db.session() as session:
+        async with self._db.transaction() as session:
+            await _take_turn(session, call, name)
             await alerts.put_alert(session, caller.tenant, alert)
         return _view(alert)
 
@@ -48,9 +51,16 @@ class Alerts:
 
     async def delete(self, call: Call, name: str) -> None:
         key = AlertKey(writer(call).tenant, existing_name("alert", name))
-        async with self._db.session() as session:
+        async with self._db.transaction() as session:
+            await _take_turn(session, call, key.name)
             if not await alerts.delete_alert(session, key):
                 raise no_such("alert", name)
+
+
+async def _take_turn(session: Session, call: Call, name: str) -> None:
+    await lock_names(session, call.caller.tenant, [name])
+    found = await alerts.list_alerts(session, call.caller.tenant, name)
+    check_conditions(call, "alert", exists=bool(found))
 
 
 def _view(row: StoredAlert) -> Alert:

@@ -10,10 +10,11 @@ from ...domain.requests import LimitRequest
 from ...domain.timing.durations import format_duration
 from ...store import limits
 from ...store.database import Database
+from ...store.jobs.stored import lock_names
 from ...store.limits import LimitKey
 from ...store.session import Session
 from .access import writer
-from .lookup import existing_name, no_such
+from .lookup import check_conditions, existing_name, no_such
 
 
 class Limits:
@@ -24,6 +25,7 @@ class Limits:
         tenant, name = writer(call).tenant, check_name(name, "name")
         limit = define_limit(request)
         async with self._db.transaction() as session:
+            await _take_turn(session, call, name)
             await limits.put_limit(session, LimitKey(tenant, name), limit)
             return (await _views(session, tenant, [name]))[0]
 
@@ -43,9 +45,16 @@ class Limits:
     async def delete(self, call: Call, name: str) -> None:
         """Jobs that still name it run without a limit."""
         key = LimitKey(writer(call).tenant, existing_name("limit", name))
-        async with self._db.session() as session:
+        async with self._db.transaction() as session:
+            await _take_turn(session, call, key.name)
             if not await limits.delete_limit(session, key):
                 raise no_such("limit", name)
+
+
+async def _take_turn(session: Session, call: Call, name: str) -> None:
+    await lock_names(session, call.caller.tenant, [name])
+    found = await limits.existing_limits(session, call.caller.tenant, [name])
+    check_conditions(call, "limit", exists=bool(found))
 
 
 async def _views(session: Session, tenant: str, names: Sequence[str]) -> list[Limit]:

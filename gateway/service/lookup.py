@@ -1,6 +1,6 @@
 """Finds what a request names. A job goes by its id or by its name."""
 
-from ...domain.callers import Call
+from ...domain.callers import Call, Versions
 from ...domain.ids import as_uuid
 from ...domain.jobs.job import StoredJob
 from ...domain.jobs.validation import check_name
@@ -39,6 +39,19 @@ async def locked_job(session: Session, call: Call, ref: str) -> StoredJob:
 
 
 def check_version(call: Call, job: StoredJob | None) -> None:
-    if call.if_match is not None and (job is None or job.version not in call.if_match):
-        found = f"is at version {job.version}" if job else "does not exist"
-        raise VersionMismatch(f"the job {found}, not what `If-Match` expects: read it again")
+    check_conditions(call, "job", exists=job is not None, version=job.version if job else None)
+
+
+def check_conditions(call: Call, kind: str, *, exists: bool, version: int | None = None) -> None:
+    """`If-Match` and `If-None-Match`. Only `*` matches what has no version."""
+
+    def matches(versions: Versions) -> bool:
+        return exists and (versions == "*" or version in versions)
+
+    found = f"is at version {version}" if version else "exists" if exists else "does not exist"
+    if call.if_match is not None and not matches(call.if_match):
+        raise VersionMismatch(f"the {kind} {found}, not what `If-Match` expects: read it again")
+    if call.if_none_match is not None and matches(call.if_none_match):
+        raise VersionMismatch(
+            f"the {kind} {found}, which `If-None-Match` rules out: to change it, leave that out"
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..session import Session
-from ..statements import columns, statements_of
+from ..statements import column, columns, statements_of
 
 SQL = statements_of(__file__)
 
@@ -45,8 +45,8 @@ async def find_keys(session: Session, requests: Sequence[Keyed]) -> list[Keyed]:
     """The earlier requests that had these requests' keys."""
     if not requests:
         return []
-    tenants, keys = [r.tenant for r in requests], [r.key for r in requests]
-    return await session.rows(SQL["find_keys"], Keyed, tenants=tenants, keys=keys)
+    wanted = {name: column(requests, name) for name in ("tenant", "key", "fingerprint")}
+    return await session.rows(SQL["find_keys"], Keyed, **wanted)
 
 
 async def store_answer(session: Session, request: Keyed) -> None:
