@@ -8,6 +8,7 @@ import asyncio
 import os
 import resource
 import ssl
+import zlib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -32,6 +33,10 @@ MAX_BODY_BYTES = 8 * 1024
 BODY_WAIT = 2.0
 MAX_RETRY_AFTER = 7 * 86_400.0
 GONE = 410
+
+# zlib's `wbits`. Servers send `deflate` both with its wrapper and without.
+_WINDOWS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}
+_UNREADABLE = ("br", "zstd", "compress")
 
 _encode = msgspec.json.Encoder().encode
 
@@ -117,6 +122,9 @@ async def _result(reply: aiohttp.ClientResponse, timeout: float) -> str:
         whole = True
     except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
         pass
+    if body and (coding := reply.headers.get("Content-Encoding")):
+        body, complete = _inflated(body, coding.lower())
+        whole = whole and complete
     kept = MAX_BODY_BYTES
     while True:
         text = body[:kept].decode(errors="replace")
@@ -124,6 +132,18 @@ async def _result(reply: aiohttp.ClientResponse, timeout: float) -> str:
         if len(result) <= MAX_RESULT_BYTES:
             return result.decode()
         kept //= 2  # escapes made it up to six times as long
+
+
+def _inflated(body: bytes, coding: str) -> tuple[bytes, bool]:
+    """No more than is kept, however well it was compressed, and whether that is all of it."""
+    if coding in _UNREADABLE:
+        return b"", False
+    for window in _WINDOWS.get(coding, ()):
+        inflater = zlib.decompressobj(window)
+        with suppress(zlib.error):
+            start = inflater.decompress(body, MAX_BODY_BYTES + 1)
+            return start, inflater.eof and not inflater.unused_data
+    return body, True  # the header was wrong, or named no compression
 
 
 def _answered(reply: aiohttp.ClientResponse, result: str, now: datetime) -> Outcome:

@@ -19,6 +19,7 @@ from yarl import URL
 
 from ...domain.webhook.addresses import Network, refusal
 from ..executor.threads import Threads
+from .reply_head import LenientConnector
 
 # Under the 5 s after which many servers close an idle connection.
 KEEP_ALIVE = 4.0
@@ -42,7 +43,7 @@ class Outbound:
         self._allowed = allowed
         self._resolver = _Resolver(concurrency)
         connector = partial(
-            aiohttp.TCPConnector,
+            LenientConnector,
             limit=0,
             resolver=self._resolver,
             socket_factory=self._guarded_socket,

@@ -4,6 +4,8 @@ import json
 import re
 import socket
 import threading
+import tracemalloc
+import zlib
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -93,7 +95,7 @@ async def test_the_payload_arrives_byte_for_byte_signed_and_described(serve, del
     assert request.body == payload
     assert Verifier(SECRET).verify(request.body, request.headers)["n"] == 2**63 - 1
     assert re.fullmatch(
-        f"00-{trace_id_of(attempt.fire_id)}-[0-9a-f]{{16}}-01", request.headers["traceparent"]
+        f"00-{trace_id_of(attempt.fire_id)}-[0-9a-f]{{16}}-00", request.headers["traceparent"]
     )
     expected = {
         "content-type": "application/json",
@@ -193,10 +195,99 @@ async def test_a_body_that_stalls_does_not_undo_a_success(serve, deliver):
     assert json.loads(outcome.result) == {"status": 200, "body": "sta", "truncated": True}
 
 
-async def test_a_compressed_body_is_not_inflated(serve, deliver):
-    server = await serve(reply(200, gzip.compress(b"a" * 10**6), "Content-Encoding: gzip"))
-    assert "aaaa" not in (await deliver(call(server.url))).result
-    assert server.seen[0].headers["accept-encoding"] == "identity"
+ODD_HEADERS = {
+    "long": b"Content-Security-Policy: " + b"a" * 100_000,
+    "many": b"\r\n".join(b"X-%d: 1" % n for n in range(2000)),
+    "space in a name": b"X Y : 1",
+    "no colon": b"nonsense",
+    "control characters": b"X: \x00\x01\x7f\xff",
+    "folded": b"X: 1\r\n 2",
+    "twice the length": b"Content-Length: 2",
+    "twice the type": b"Content-Type: a/b\r\nContent-Type: c/d",
+    "bad cookie": b"Set-Cookie: \xff,;=;=",
+}
+
+
+@pytest.mark.parametrize("header", ODD_HEADERS.values(), ids=ODD_HEADERS)
+async def test_no_header_hides_the_status_or_the_body(serve, deliver, header):
+    rest = b" X\r\n%b\r\nRetry-After: 7\r\nContent-Length: 2\r\n\r\nok" % header
+    server = await serve(b"HTTP/1.1 200" + rest, b"HTTP/1.1 503" + rest)
+    success, failure = [await deliver(call(server.url)) for _ in range(2)]
+    assert (success.status, success.result) == ("SUCCEEDED", '{"status":200,"body":"ok"}')
+    assert (failure.error_code, failure.retry_no_sooner) == ("http_503", 7)
+    assert server.seen[0].over is server.seen[1].over
+
+
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n"
+ODD_REPLIES = {
+    "204 with a body": (reply(204, b"done"), ""),
+    "204 with a body to come": (reply(204, b"", length=4), ""),
+    "more than the length": (reply(200, b"ok and more", length=2), "ok"),
+    "bare line feeds": (b"HTTP/1.1 200\nContent-Length: 2\n\nok", "ok"),
+    "another version": (b"HTTP/2 200\r\nContent-Length: 2\r\n\r\nok", "ok"),
+    "interim replies": (b"HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 103 X\r\n? ?\r\n\r\n" + reply(), "ok"),
+    "chunks and a length": (CHUNKED + b"Content-Length: 9\r\n\r\n2\r\nok\r\n0\r\n\r\n", "ok"),
+    "broken chunks": (CHUNKED + b"\r\nnot a chunk\r\n", ""),
+    "no number as length": (b"HTTP/1.1 200 OK\r\nContent-Length: two\r\n\r\nok", "ok"),
+    "a head without end": (b"HTTP/1.1 200 OK\r\nX: " + b"a" * 2**20, ""),
+    "a head that stalls": (b"HTTP/1.1 200 OK\r\nX: 1\r\n", ""),
+}
+
+
+@pytest.mark.parametrize(("sent", "body"), ODD_REPLIES.values(), ids=ODD_REPLIES)
+async def test_a_2xx_succeeds_whatever_follows_and_so_does_the_next(serve, deliver, sent, body):
+    server = await serve(sent)
+    outcome = await deliver(call(server.url, timeout=0.4))
+    assert (outcome.status, json.loads(outcome.result)["body"]) == ("SUCCEEDED", body)
+    assert (await deliver(call(server.url))).result == '{"status":200,"body":"ok"}'
+
+
+@pytest.mark.parametrize(
+    ("sent", "result"),
+    [
+        (b"HTTP/1.1 100 Go\r\n\r\n" + reply(), {"status": 200, "body": "ok"}),
+        (b"HTTP/1.0 200 OK\r\n\r\nok", {"status": 200, "body": "ok"}),
+        (b"HTTP/1.1 200 OK\r\nX", {"status": 200, "body": "", "truncated": True}),
+    ],
+)
+async def test_a_reply_may_come_byte_by_byte_and_end_with_its_connection(deliver, sent, result):
+    async def drip(reader, writer):
+        await reader.readuntil(b"null")
+        for byte in sent:
+            writer.write(bytes([byte]))
+            await asyncio.sleep(0.001)
+        writer.close()
+
+    async with await asyncio.start_server(drip, "127.0.0.1", 0) as server:
+        outcome = await deliver(call(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"))
+    assert json.loads(outcome.result) == result
+
+
+@pytest.mark.parametrize(
+    ("coding", "sent", "stored"),
+    [
+        ("GZIP", gzip.compress(b"fine", mtime=0), {"body": "fine"}),
+        ("deflate", zlib.compress(b"fine"), {"body": "fine"}),
+        ("deflate", zlib.compress(b"fine", wbits=-15), {"body": "fine"}),
+        ("gzip", gzip.compress(b"fine", mtime=0)[:-8], {"body": "fine", "truncated": True}),
+        ("gzip", b"plain", {"body": "plain"}),
+        ("br", b"\x8b\x01\x80fine\x03", {"body": "", "truncated": True}),
+    ],
+)
+async def test_a_compressed_body_is_stored_readable(serve, deliver, coding, sent, stored):
+    server = await serve(reply(200, sent, f"Content-Encoding: {coding}"))
+    assert json.loads((await deliver(call(server.url))).result) == {"status": 200} | stored
+
+
+async def test_no_more_is_inflated_than_is_kept(serve, deliver):
+    server = await serve(reply(200, gzip.compress(b"a" * 2 * 10**7), "Content-Encoding: gzip"))
+    tracemalloc.start()
+    try:
+        result = json.loads((await deliver(call(server.url))).result)
+        assert tracemalloc.get_traced_memory()[1] < 3 * 10**6
+    finally:
+        tracemalloc.stop()
+    assert (result["body"], result["truncated"]) == ("a" * MAX_BODY_BYTES, True)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]", "inner.test"])
