@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import Decision
@@ -26,26 +26,38 @@ FLUSH_TIMEOUT = 5.0
 _chosen_ids: ContextVar[tuple[int, int] | None] = ContextVar("chosen_ids", default=None)
 
 
-class Spans:
-    """Makes and exports spans. Parents and links are given as valid `traceparent` texts."""
+class ExportingProvider(TracerProvider):
+    """Tickwheel's own, which sends spans where the `OTEL_*` variables say."""
 
     def __init__(self, service_name: str) -> None:
         named = OTELResourceDetector().detect().attributes.get(SERVICE_NAME)
-        self._provider = TracerProvider(
-            resource=Resource.create({SERVICE_NAME: named or service_name}),
-            id_generator=_Ids(),
-            shutdown_on_exit=False,
+        super().__init__(
+            resource=Resource.create({SERVICE_NAME: named or service_name}), shutdown_on_exit=False
         )
         queue_size = None if os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE") else QUEUE_SIZE
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), queue_size))
-        self._tracer = self._provider.get_tracer("tickwheel")
+        self.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), queue_size))
         # Tasks' own spans are exported too, unless the program has a provider for them.
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-            trace.set_tracer_provider(self._provider)
+            trace.set_tracer_provider(self)
+
+
+class Spans:
+    """Makes spans. Parents and links are given as valid `traceparent` texts."""
+
+    def __init__(self, provider: trace.TracerProvider) -> None:
+        self._provider = provider
+        self._tracer = provider.get_tracer("tickwheel")
+        if isinstance(self._tracer, Tracer):
+            self._tracer.id_generator = _Ids()
 
     def close(self) -> None:
         """Flushes. A collector that is away delays the exit only briefly."""
-        flush = threading.Thread(target=self._provider.shutdown, daemon=True)
+        provider = self._provider
+        if not isinstance(provider, TracerProvider):
+            return
+        # A program's own provider outlives the worker.
+        end = provider.shutdown if isinstance(provider, ExportingProvider) else provider.force_flush
+        flush = threading.Thread(target=end, daemon=True)
         flush.start()
         flush.join(FLUSH_TIMEOUT)
 
@@ -65,14 +77,18 @@ class Spans:
 
     def root(self, trace_id: str, span_id: str) -> str:
         """The `traceparent` of a root span, sampled as every process with this sampler would."""
-        verdict = self._provider.sampler.should_sample(Context(), int(trace_id, 16), "")
-        sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
+        sampled = True
+        if isinstance(self._tracer, Tracer):
+            verdict = self._tracer.sampler.should_sample(Context(), int(trace_id, 16), "")
+            sampled = verdict.decision is Decision.RECORD_AND_SAMPLE
         return f"00-{trace_id}-{span_id}-{sampled:02x}"
 
     def record_root(
         self, name: str, root: str, link: str | None, attributes: Attributes, start: int, end: int
     ) -> None:
         """Records a span that is already over, under the ids in `root`. Times are nanoseconds."""
+        if not isinstance(self._tracer, Tracer):
+            return  # only the SDK's tracer lets its ids be chosen
         ids = _span_context(root)
         token = _chosen_ids.set((ids.trace_id, ids.span_id))
         try:

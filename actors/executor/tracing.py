@@ -62,10 +62,10 @@ def traced(handler: Handler) -> Handler:
 
 
 def traceparent_of(fire_id: str) -> str:
-    """What to pass on from within an attempt. It names the fire's trace even with tracing off."""
+    """What to pass on from within an attempt. With tracing off: the fire's trace, unsampled."""
     spans = active_spans()
     current = spans.current_traceparent() if spans else None
-    return current or f"00-{trace_id_of(fire_id)}-{_root_span_id(fire_id)}-01"
+    return current or f"00-{trace_id_of(fire_id)}-{_root_span_id(fire_id)}-00"
 
 
 def _stopped(elapsed: int, timeout: float) -> Outcome:

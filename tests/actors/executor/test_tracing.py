@@ -2,6 +2,11 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, ParentBased
 
 from tests.support.attempts import SCHEDULED_FOR, an_attempt
 from tests.support.collector import collector
@@ -89,3 +94,27 @@ async def test_a_sampler_keeps_or_drops_a_fires_trace_whole(spans, monkeypatch):
     traces = [span.trace_id for span in spans]
     assert 5 < len(set(traces)) < 35
     assert {traces.count(trace) for trace in traces} == {3}
+
+
+@pytest.mark.parametrize("sampled", [True, False])
+@pytest.mark.parametrize("exporter", ["", "zipkin"])
+async def test_a_programs_own_provider_gets_the_spans(monkeypatch, sampled, exporter):
+    async def handler(attempt):
+        provider.get_tracer("shop").start_span("own").end()
+        return Outcome("SUCCEEDED", traceparent_of(attempt.fire_id))
+
+    kept, attempt = InMemorySpanExporter(), an_attempt()
+    provider = TracerProvider(ParentBased(ALWAYS_ON if sampled else ALWAYS_OFF))
+    provider.add_span_processor(SimpleSpanProcessor(kept))
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", exporter)
+    with tracing("worker"):
+        monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)  # as a hook would
+        outcome = await traced(handler)(attempt)
+    assert int(outcome.result[-2:], 16) & 1 == sampled
+    if sampled:
+        root, own, run = kept.get_finished_spans()
+        assert f"{root.context.trace_id:032x}" == trace_id_of(attempt.fire_id)
+        assert run.parent.span_id == root.context.span_id
+        assert own.parent.span_id == run.context.span_id
+    provider.get_tracer("shop").start_span("afterwards").end()
+    assert len(kept.get_finished_spans()) == 4 * sampled
