@@ -11,6 +11,7 @@ from asyncpg import Record
 
 from ..config.settings import Settings
 from ..domain.problems import Invalid, Unavailable
+from .connecting import connect_options, failure_to_connect
 from .session import Session
 from .statements import statements_of
 
@@ -18,10 +19,11 @@ SQL = statements_of(__file__)
 log = logging.getLogger(__name__)
 
 TIMEOUT = 10.0
-CONNECT_TIMEOUT = 3.0
 
 _SETTINGS = {
     "timezone": "UTC",
+    # Locking a job and then reading its fires needs a new snapshot for each statement.
+    "default_transaction_isolation": "read committed",
     # A frozen node must lose its row locks well before any lease runs out.
     "lock_timeout": "2500",
     "idle_in_transaction_session_timeout": "2000",
@@ -60,7 +62,7 @@ class Database:
         self.namespace = settings.namespace
         self.listeners: list[Callable[[Session], None]] = []
         self.on_refusal: Callable[[str], None] = lambda _: None
-        self._url = settings.database_url
+        self._options = connect_options(settings.database_url)
         self._size = connections or settings.database_connections
         self._settings = _SETTINGS | {"search_path": f'"{settings.namespace}"'}
         self._pool: asyncpg.Pool[Record] | None = None
@@ -127,7 +129,11 @@ class Database:
             raise
         finally:
             try:
-                await pool.release(connection)  # it closes an expired one, which can hang too
+                # The watchdog stays on, since closing an expired connection can hang too. The pool
+                # releases in a task of its own, and objects if the connection was dropped or lost
+                # just before that ran. It has the connection back then, and a commit stands.
+                with suppress(asyncpg.InternalClientError):
+                    await pool.release(connection)
             finally:
                 watchdog.cancel()
         for listener in self.listeners:
@@ -140,16 +146,14 @@ class Database:
             async with asyncio.timeout(timeout):
                 pool = self._pool or await self._open()
                 return pool, await pool.acquire()
-        except (asyncpg.ClientConfigurationError, ValueError) as error:
-            raise Invalid(f"TICKWHEEL_DATABASE_URL is not a Postgres URL: {error}") from None
         except (
             OSError,
+            ValueError,
             asyncpg.PostgresError,
             asyncpg.InterfaceError,
             asyncpg.InternalClientError,
         ) as error:
-            reason = str(error) or "no answer in time"
-            raise Unavailable(f"cannot reach Postgres: {reason}") from error
+            raise failure_to_connect(error) from error
 
     async def _open(self) -> "asyncpg.Pool[Record]":
         async with self._opening:
@@ -160,24 +164,26 @@ class Database:
                     # Each transaction may get another server connection, so nothing can stay on it.
                     options = {"statement_cache_size": 0}
                     local = "; ".join(f"SET LOCAL {k} = '{v}'" for k, v in _SETTINGS.items())
-                    self._begin = f'BEGIN; SET LOCAL search_path = "{self.namespace}"; {local}'
+                    self._begin = (
+                        "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                        f' SET LOCAL search_path = "{self.namespace}"; {local}'
+                    )
                 self._pool = await asyncpg.create_pool(
-                    self._url,
                     min_size=0,
                     max_size=self._size,
                     max_queries=1 << 60,
                     max_cached_statement_lifetime=0,
-                    timeout=CONNECT_TIMEOUT,
                     reset=_leave_as_is,
+                    **self._options,
                     **options,
                 )
             return self._pool
 
     async def _behind_pooler(self) -> bool:
         """A pooler makes up the process id that it gives a client."""
-        probe = await asyncpg.connect(self._url, timeout=CONNECT_TIMEOUT, statement_cache_size=0)
+        probe = await asyncpg.connect(**self._options, statement_cache_size=0)
         try:
-            async with probe.transaction():
+            async with probe.transaction(isolation="read_committed"):
                 (server,) = await probe.fetch(SQL["describe_server"].text)
             if probe.get_server_version().major < 15:
                 raise Invalid("Tickwheel needs Postgres 15 or later")

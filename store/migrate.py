@@ -4,7 +4,8 @@ from importlib.resources import files
 
 import asyncpg
 
-from ..domain.problems import Conflict, Forbidden, Unavailable
+from ..domain.problems import Conflict, Forbidden, Invalid, Unavailable
+from .connecting import Misconfigured
 from .database import Busy, Database
 from .statements import statements_of
 from .upkeep.partitions import create_partitions
@@ -24,6 +25,8 @@ async def migrate(db: Database) -> list[int]:
     """Applies what is missing, all or nothing, and gives the numbers. Nodes take turns."""
     try:
         return await _migrate(db)
+    except Misconfigured as error:
+        raise Invalid(error.detail) from None
     except Busy:
         raise Unavailable(
             "the schema cannot be migrated while a long transaction, such as a backup, is using"

@@ -7,7 +7,7 @@ import asyncpg
 
 from ...config.settings import Settings
 from ...domain.problems import Unavailable
-from ..database import CONNECT_TIMEOUT
+from ..connecting import connect_options
 from ..session import Session
 from ..statements import statements_of
 
@@ -28,13 +28,20 @@ async def needs_vacuum(session: Session) -> bool:
 async def vacuum_fires(settings: Settings) -> None:
     """On a connection of its own: the pool's have a short timeout, and may be in a transaction."""
     statement = f'VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON, PARALLEL 0) "{settings.namespace}".fires'
+    assert settings.database_url
+    options = connect_options(settings.database_url)
+    options["timeout"] = options["timeout"] or _TIMEOUT
     try:
         connection = await asyncpg.connect(
-            settings.database_url, timeout=CONNECT_TIMEOUT, statement_cache_size=0
+            **options, statement_cache_size=0, command_timeout=_TIMEOUT
         )
         try:
-            await connection.execute(statement, timeout=_TIMEOUT)
+            async with connection.transaction():
+                timeout = SQL["set_timeout"]
+                values = {"timeout": f"{_TIMEOUT}s", "pid": connection.get_server_pid()}
+                await connection.execute(timeout.text, *timeout.arguments(values))
+            await connection.execute(statement)
         finally:
             connection.terminate()
-    except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+    except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
         raise Unavailable(f"cannot vacuum: {str(error) or 'no answer in time'}") from error

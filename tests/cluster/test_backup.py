@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 
+import asyncpg
+
 from tests.support.processes import CHECKOUT
 from tickwheel.cli.embedded.binaries import find_postgres
 
@@ -31,7 +33,12 @@ async def test_a_restored_installation_goes_on_from_the_backup(tw, receiver, tmp
 
     await tw.sql(f"CREATE DATABASE {tw.namespace}")
     await follow_manual("pg_restore")
-    await follow_manual("psql")
+    sequences = "SELECT last_value FROM pg_sequences WHERE schemaname = $1 ORDER BY sequencename"
+    await follow_manual("psql .* -Atc")  # as after a move by logical replication
+    copy = await asyncpg.connect(new_url)
+    assert await copy.fetch(sequences, tw.namespace) == await tw.sql(sequences, tw.namespace)
+    await copy.close()
+    await follow_manual(r"psql \S+ -c")
     await tw.start_node(database_url=new_url)
     assert [job["status"] for job in await tw.all("/v1/jobs")] == ["PAUSED", "SUCCEEDED"]
     assert await tw.runs(done) == [done["lastRun"]]

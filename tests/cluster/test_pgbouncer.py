@@ -11,6 +11,9 @@ from tests.support.aging import add_history, days_ago, is_dropped
 from tests.support.installation import Installation, eventually
 from tests.support.processes import Command
 from tickwheel.cli.embedded import free_port
+from tickwheel.domain.problems import Invalid
+from tickwheel.store.database import Database
+from tickwheel.store.migrate import migrate
 from tickwheel.store.upkeep.vacuum import vacuum_fires
 
 
@@ -21,6 +24,8 @@ def pooled_url(postgres_url, tmp_path):
     config.write_text(
         f"""[databases]
 postgres = host=127.0.0.1 port={server.port} user={server.username} password={server.password}
+strict = host=127.0.0.1 port={server.port} user={server.username} password={server.password} \
+dbname=postgres connect_query='SET default_transaction_isolation = serializable'
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = {port}
@@ -74,3 +79,16 @@ async def test_jobs_run_and_installations_keep_apart(pair, pooled_url):
         assert await tw.sql(
             "SELECT FROM pg_stat_user_tables WHERE relid = 'fires'::regclass AND vacuum_count > 0"
         )
+
+
+async def test_the_isolation_level_is_our_own(idle, pooled_url):
+    url = pooled_url.removesuffix("postgres") + "strict"
+    async with Database(idle.settings(database_url=url)) as db, db.session() as session:
+        assert await session.fetchval("SHOW transaction_isolation") == "read committed"
+
+
+@pytest.mark.parametrize("ending", ["_missing", "?work_mem=7MB"])
+async def test_what_the_pooler_refuses_is_no_outage(idle, pooled_url, ending):
+    async with Database(idle.settings(database_url=pooled_url + ending)) as db:
+        with pytest.raises(Invalid, match="TICKWHEEL_DATABASE_URL"):
+            await migrate(db)
