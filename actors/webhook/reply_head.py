@@ -7,6 +7,7 @@ few headers that matter here, and the body apart from it.
 
 import asyncio
 import re
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
@@ -16,7 +17,8 @@ from aiohttp.client_proto import ResponseHandler
 MAX_HEAD_BYTES = 512 * 1024
 HEAD_WAIT = 1.0
 
-_STATUS = re.compile(rb"\s*HTTP/(\d(?:\.\d)?)[ \t]+(\d{3})(?!\d)", re.IGNORECASE)
+_STATUS = re.compile(rb"\s{0,16}HTTP/(\d(?:\.\d)?)[ \t]{1,16}(\d{3})(?!\d)", re.IGNORECASE)
+_STATUS_WITHIN = 64
 _LINE = re.compile(rb"\s*\S.*\n")
 _END = re.compile(rb"\n\r?\n")
 _HEADER = re.compile(
@@ -53,13 +55,15 @@ class _Handler(ResponseHandler):
             self._stop_timer()
             if _is_final(status):
                 self._head = None
-                super().data_received(_rewritten(status, head[: end.end()], self._skip_payload))
+                headers = tuple(_HEADER.findall(head, 0, end.end())[:16])
+                super().data_received(_rewritten(status[1], status[2], headers, self._skip_payload))
                 if body := head[end.end() :]:
                     super().data_received(bytes(body))
                 return
             del head[: end.end()]
             searched = 0
-        if len(head) > MAX_HEAD_BYTES or (not status and _LINE.match(head)):
+        not_http = not status and (len(head) > _STATUS_WITHIN or _LINE.match(head))
+        if not_http or len(head) > MAX_HEAD_BYTES:
             self._stop_waiting()
         elif status and _is_final(status) and self._head_timer is None:
             self._head_timer = self._loop.call_later(HEAD_WAIT, self._stop_waiting)
@@ -92,17 +96,20 @@ def _is_final(status: re.Match[bytes]) -> bool:
     return code // 100 != 1 or code == 101
 
 
-def _rewritten(status: re.Match[bytes], head: bytearray, after_head_request: bool) -> bytes:
+@lru_cache(maxsize=256)
+def _rewritten(
+    version: bytes, code: bytes, headers: tuple[tuple[bytes, bytes], ...], after_head_request: bool
+) -> bytes:
     given: dict[bytes, list[bytes]] = {}
-    for name, value in _HEADER.findall(head):
+    for name, value in headers:
         given.setdefault(name.lower(), []).append(value.strip())
     kept = {name: values[0] for name, values in given.items() if name in _PASSED_ON}
     lengths = {part.strip() for part in b",".join(given.get(b"content-length", ())).split(b",")}
     length = lengths.pop()
     coding = b",".join(given.get(b"transfer-encoding", ())).lower()
     connection = b",".join(given.get(b"connection", ())).lower()
-    reusable = b"close" not in connection and (status[1] == b"1.1" or b"keep-alive" in connection)
-    if after_head_request or status[2] in (b"204", b"304"):
+    reusable = b"close" not in connection and (version == b"1.1" or b"keep-alive" in connection)
+    if after_head_request or code in (b"204", b"304"):
         # A body that is sent all the same would be taken for the next request's reply.
         reusable = reusable and not coding and not lengths and length in (b"", b"0")
     elif b"chunked" in coding:
@@ -114,4 +121,4 @@ def _rewritten(status: re.Match[bytes], head: bytearray, after_head_request: boo
     if not reusable:
         kept[b"connection"] = b"close"
     lines = b"".join(b"%b: %b\r\n" % pair for pair in kept.items())
-    return b"HTTP/1.1 %b \r\n%b\r\n" % (status[2], lines)
+    return b"HTTP/1.1 %b \r\n%b\r\n" % (code, lines)
