@@ -26,6 +26,7 @@ from ...store.jobs.stored import insert_jobs
 from ...store.session import Session
 from .access import Access, check_limits_exist, check_quotas, writer
 from .idempotency import first_answer, keyed
+from .pacing import paced
 from .views import add_schedule_warnings, add_warnings, new_job_view
 
 T = TypeVar("T")
@@ -83,7 +84,9 @@ class Creation:
         jobs: list[NewJob] = []
         try:
             found = Mistakes()
-            for number, (job_id, request) in enumerate(zip(ids, requests, strict=True)):
+            async for number, (job_id, request) in paced(
+                enumerate(zip(ids, requests, strict=True))
+            ):
                 try:
                     paused = request.paused is True
                     jobs.append(self._new_job(call, job_id, now, define(request), paused))

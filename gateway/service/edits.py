@@ -35,6 +35,7 @@ from ...store.session import Session
 from .access import Access, check_limits_exist, writer
 from .creation import Creation, Order, finding_the_job, store_orders
 from .lookup import check_version, locked_job
+from .pacing import paced
 from .views import add_schedule_warnings, add_warnings, job_views
 
 CANCEL_BATCH = 500
@@ -157,7 +158,9 @@ class Edits:
             ids: list[str] = []
             created, changes = [], []
             mistakes = Mistakes()
-            for number, (name, request) in enumerate(zip(names, requests, strict=True)):
+            async for number, (name, request) in paced(
+                enumerate(zip(names, requests, strict=True))
+            ):
                 try:
                     job = current.get(name)
                     check_version(call, job)

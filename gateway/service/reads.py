@@ -1,6 +1,5 @@
 """Reads jobs, runs, events and dead letters, and previews schedules."""
 
-import asyncio
 from datetime import datetime
 
 from ...actors.membership import Membership
@@ -32,11 +31,9 @@ from .filters import (
     run_filter,
 )
 from .lookup import job_id_of, no_such
+from .pacing import paced
 from .room import Room
 from .views import job_views, run_view
-
-# A rare cron's times lie years apart, and the loop has fires to start meanwhile.
-_TIMES_AT_ONCE = 20
 
 
 class Reads:
@@ -129,11 +126,7 @@ class Reads:
         schedule = normalise(request.schedule)
         given = request.after
         after = self._membership.clock.now() if given is None else parse_time(given, "after")
-        times = []
-        for time in coming_times(schedule, after, request.count):
-            times.append(time)
-            if len(times) % _TIMES_AT_ONCE == 0:
-                await asyncio.sleep(0)
+        times = [time async for time in paced(coming_times(schedule, after, request.count))]
         return Preview(next=times, warnings=schedule_warnings(request.schedule))
 
 
