@@ -60,6 +60,12 @@ def _duration(least: str) -> Callable[[object], timedelta]:
     return read
 
 
+def _grace(value: object) -> timedelta | None:
+    if str(value).strip().lower() in ("off", "false", "never"):
+        return None
+    return _duration("1s")(value)
+
+
 def _choice(*choices: str) -> Callable[[object], str]:
     def read(value: object) -> str:
         if (choice := _text(value).lower()) not in choices:
@@ -131,6 +137,7 @@ class Settings:
     pack_fires: bool = _setting(True, _switch)
     worker_lease: timedelta = _setting(timedelta(seconds=15), _duration("2s"))
     drain_timeout: timedelta = _setting(timedelta(seconds=25), _duration("0s"))
+    stuck_grace: timedelta | None = _setting(timedelta(seconds=10), _grace)
 
     history_retention: timedelta = _setting(timedelta(days=14), _duration("1d"))
     dead_letter_retention: timedelta = _setting(timedelta(days=30), _duration("1d"))

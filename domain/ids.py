@@ -86,10 +86,10 @@ def trigger_time(now: datetime) -> datetime:
     return now.replace(microsecond=now.microsecond | 1)
 
 
-def process_id(host: str) -> str:
+def process_id(host: str, pid: int | None = None) -> str:
     """Names a node or a worker. It differs for each start, even on one host with one pid."""
     plain = "".join(c if c.isascii() and c.isalnum() else "-" for c in host.split(".")[0])
-    return f"{plain[:40]}-{os.getpid()}-{random.SystemRandom().getrandbits(24):06x}"
+    return f"{plain[:40]}-{pid or os.getpid()}-{random.SystemRandom().getrandbits(24):06x}"
 
 
 def _dashed(digits: str) -> str:

@@ -73,6 +73,7 @@ class Run(Model):
     error_code: str | None
     count: Annotated[int, Meta(description="How many occurrences this row stands for")]
     trace_id: str
+    overdue: Annotated[bool, Meta(description="It still runs, after its timeout or abort")] = False
 
 
 class Job(Model):
@@ -114,6 +115,9 @@ class Job(Model):
         list[str],
         Meta(description="Fields whose stored value cannot be read, and may show as empty"),
     ] = []
+    overdue: Annotated[bool, Meta(description="An attempt runs on after its timeout or abort")] = (
+        False
+    )
 
 
 class Page(Model, Generic[T]):
@@ -215,6 +219,9 @@ class TaskInfo(Model):
     backlog: Annotated[int, Meta(description="Fires that are due and have not started")]
     running: int
     oldest_due_at: datetime | None
+    overdue: Annotated[
+        int, Meta(description="Attempts that run on after their timeout or abort")
+    ] = 0
 
 
 class Lateness(Model):

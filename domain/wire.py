@@ -66,6 +66,7 @@ class Outcome(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False
     retry_no_sooner: float | None = None  # seconds, if the backoff is shorter
     lost: bool = False  # the executor went away; this does not use up a retry
     result_truncated: bool = False
+    final: bool = False  # the task itself has ruled out a retry, whatever its `error_code`
 
 
 class Report(Claim, gc=False):
@@ -104,6 +105,31 @@ class Verdicts(Struct, omit_defaults=True):
     refused: list[int] = []  # the fence is not current: forget the fire
     again: list[int] = []  # its row was busy: ask again
     stop: list[int] = []  # start: release it unrun. renew: abort it
+
+
+class Vouch(Struct):
+    """Renews every lease of an executor that cannot ask for that itself."""
+
+    worker_id: str
+
+
+class Held(Claim, gc=False):
+    """An attempt that is running."""
+
+    task: str
+    timeout: float
+    running_for: float
+    aborted: bool
+
+
+class Vouched(Struct):
+    attempts: list[Held]  # a few hundred at most, the most overdue first
+
+
+class Refusal(Struct):
+    """The ledger's answer to a request that it cannot read. Asking again is no use."""
+
+    invalid: str
 
 
 class Hello(Struct):

@@ -52,7 +52,9 @@ class Child:
         return self._process.poll()
 
     def send(self, number: signal.Signals) -> None:
-        self._process.send_signal(number)
+        """To a worker's child too, which shares its group."""
+        if self.status is None:
+            os.killpg(self.pid, number)
 
     def check(self) -> None:
         """Raises if the process has ended with an error."""
@@ -76,7 +78,7 @@ class Child:
     ) -> None:
         """Signals the process, even a frozen one, and kills it if it does not end in time."""
         self._process.send_signal(number)
-        self._process.send_signal(signal.SIGCONT)
+        self.send(signal.SIGCONT)
         deadline = time.monotonic() + seconds
         try:
             while self._process.poll() is None and time.monotonic() < deadline:  # noqa: ASYNC110

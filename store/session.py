@@ -53,3 +53,8 @@ def rows_as(kind: type[Row], records: list[Record]) -> list[Row]:
     if records and (found := tuple(records[0].keys())) != fields:
         raise TypeError(f"the columns {found} are not the fields of {kind.__name__}")
     return list(starmap(kind, records))
+
+
+def is_bad_value(error: Exception) -> bool:
+    """Whether a statement failed for a value that it was given, and so would fail again."""
+    return isinstance(error, asyncpg.DataError | asyncpg.IntegrityConstraintViolationError)

@@ -15,7 +15,7 @@ from msgspec import DecodeError, Raw
 from ..domain.jobs.payloads import payload_decoder
 from ..domain.problems import Invalid
 from .context import Context
-from .steering import Fail
+from .steering import InvalidPayload
 
 _NULL = Raw(b"null")
 _NAMES_CONTEXT = re.compile(r"""['"]?(tickwheel\.)?Context( \| None)?['"]?""")
@@ -48,7 +48,7 @@ class TaskFunction:
                 self._keywords[parameter.name] = argument
 
     def call(self, payload: Raw, context: Context) -> Any:
-        """Raises `Fail` for a payload that does not fit, since it never will."""
+        """Raises `InvalidPayload` for a payload that does not fit."""
         arguments = (self._decoded(payload), context)
         positional = map(arguments.__getitem__, self._positions)
         if not self._keywords:
@@ -65,7 +65,7 @@ class TaskFunction:
             return self._decode(payload)
         except (DecodeError, ValueError, TypeError, RecursionError) as error:
             message = f"the payload does not fit `{self._name}`: {error}"
-            raise Fail(message, code="invalid_payload") from None
+            raise InvalidPayload(message) from None
 
     def _argument_for(self, parameter: Parameter) -> int | None:
         if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):

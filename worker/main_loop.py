@@ -27,6 +27,7 @@ class MainLoop:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop = asyncio.Event()
         self._stop_was_asked = False
+        self.terminated = False  # by a SIGTERM to this very process
 
     def run(self, work_until: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
         with suppress(RuntimeError):
@@ -36,7 +37,7 @@ class MainLoop:
         if self._stop_was_asked:
             self._stop.set()
         try:
-            with _on_signals(self.stop):
+            with _on_signals(self._on_signal):
                 _complete(loop, loop.create_task(work_until(self._stop)))
         finally:
             if left := asyncio.all_tasks(loop):
@@ -45,6 +46,10 @@ class MainLoop:
                 _complete(loop, loop.create_task(asyncio.wait(left, timeout=LAST_CALL)))
             self._loop, self._stop, self._stop_was_asked = None, asyncio.Event(), False
             loop.close()
+
+    def _on_signal(self, number: int) -> None:
+        self.terminated = number == signal.SIGTERM
+        self.stop()
 
     def stop(self) -> None:
         self._stop_was_asked = True
@@ -63,7 +68,7 @@ def _complete(loop: asyncio.AbstractEventLoop, main: asyncio.Task[Any]) -> None:
 
 
 @contextmanager
-def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
+def _on_signals(stop: Callable[[int], None]) -> Iterator[None]:
     """Not the loop's own handlers: the second signal must work while a task blocks the loop."""
     signalled = False
 
@@ -73,7 +78,7 @@ def _on_signals(stop: Callable[[], None]) -> Iterator[None]:
         if signalled or os.getpid() != pid:
             os._exit(128 + number)
         signalled = True
-        stop()
+        stop(number)
 
     pid = os.getpid()
     is_main = threading.current_thread() is threading.main_thread()

@@ -1,11 +1,11 @@
 """Turns what a task returned or raised into an outcome."""
 
 import traceback
-from types import TracebackType
+from types import FrameType, TracebackType
 
 from ..domain.jobs.payloads import encode_json
 from ..domain.wire import MAX_ERROR_CHARS, Outcome
-from .steering import Fail, Retry
+from .steering import Fail, InvalidPayload, Retry, seconds_of
 
 SUCCEEDED = Outcome("SUCCEEDED")
 
@@ -29,9 +29,19 @@ def outcome_of_error(error: BaseException) -> Outcome:
         return Outcome("FAILED", None, _described(error), type(error).__name__)
     # These are decisions, not accidents: where they were raised matters only if they have a cause.
     text = _described(error) if error.__cause__ else _message(error)
-    if isinstance(error, Retry):
-        return Outcome("FAILED", None, text, str(error.code), retry_after=error.after)
-    return Outcome("FAILED", None, text, str(error.code), retry=False)
+    if isinstance(error, Fail):
+        final = not isinstance(error, InvalidPayload)
+        return Outcome("FAILED", None, text, str(error.code), retry=False, final=final)
+    after = None
+    try:
+        after = None if error.after is None else seconds_of(error.after)
+    except Exception as mistake:
+        text += f"\n(its `after` cannot be used, so the backoff applies: {mistake})"
+    return Outcome("FAILED", None, text, str(error.code), retry_after=after)
+
+
+def is_users_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("tickwheel", "contextlib")
 
 
 def _message(error: BaseException) -> str:
@@ -57,8 +67,7 @@ def _shortened(part: str) -> str:
 def _users_frames(entry: TracebackType | None) -> TracebackType | None:
     entries = []
     while entry is not None:
-        package = str(entry.tb_frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("tickwheel", "contextlib"):
+        if is_users_frame(entry.tb_frame):
             entries.append(entry)
         entry = entry.tb_next
     for kept in reversed(entries):

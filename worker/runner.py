@@ -10,20 +10,29 @@ from msgspec import Raw
 
 from ..actors.executor.threads import Threads
 from ..domain.firing.attempt import Attempt
+from ..domain.firing.stops import INTERRUPTED
 from ..domain.wire import Outcome
 from .context import Context
 from .functions import TaskFunction
 from .hooks import Hooks
 from .outcomes import outcome_of_error, outcome_of_result
+from .shutdown import Shutdown
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, function: TaskFunction, hooks: Hooks, threads: Threads) -> None:
+    def __init__(
+        self,
+        function: TaskFunction,
+        hooks: Hooks,
+        threads: Threads,
+        shutdown: Shutdown | None = None,
+    ) -> None:
         self._function = function
         self._hooks = hooks
         self._threads = threads
+        self._shutdown = shutdown
         if hooks.around_async or hooks.around_plain:
             self._call = self._call_within_hooks
         else:
@@ -40,6 +49,9 @@ class Runner:
                 context.cancelled = True
                 _log(logging.WARNING, attempt, "was stopped", outcome)
                 raise
+            if self._shutdown and await self._shutdown.explains(error):
+                _log(logging.WARNING, attempt, "was ended by the worker's signal", outcome)
+                return INTERRUPTED
             _log(
                 logging.WARNING, attempt, "failed" if outcome.retry else "failed for good", outcome
             )
@@ -63,7 +75,7 @@ class Runner:
         return None  # a hook swallowed the exception
 
     async def _call_in_thread(self, payload: Raw, context: Context) -> object:
-        call = self._threads.start(partial(self._call_plain, payload, context))
+        call = self._threads.start(partial(self.call_plain, payload, context))
         # A thread cannot be killed, so the run keeps its slot until the function has returned.
         while not call.ended.is_set():
             try:
@@ -78,7 +90,7 @@ class Runner:
         # A plain decorator hides that the function under it is async.
         return await result if inspect.iscoroutine(result) else result
 
-    def _call_plain(self, payload: Raw, context: Context) -> object:
+    def call_plain(self, payload: Raw, context: Context) -> object:
         with ExitStack() as hooks:
             for hook in self._hooks.around_plain:
                 hooks.enter_context(hook(context))

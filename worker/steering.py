@@ -12,9 +12,10 @@ class Retry(Exception):
     """Fails this attempt. If a retry is left, it comes `after` this long in place of the backoff.
 
     `after` is seconds, a `timedelta` or a duration such as `"5m"`. `code` is the run's `errorCode`.
+    A subclass may set both as attributes.
     """
 
-    after: float | None = None
+    after: float | timedelta | str | None = None
     code = "Retry"
 
     def __init__(
@@ -27,7 +28,8 @@ class Retry(Exception):
         if isinstance(message, int | float | timedelta):
             raise TypeError(f"name the wait, as in Retry(after={message!r})")
         super().__init__(message)
-        self.after = None if after is None else _seconds(after)
+        if after is not None:
+            self.after = seconds_of(after)
         self.code = code or self.code
 
 
@@ -41,7 +43,13 @@ class Fail(Exception):
         self.code = code or self.code
 
 
-def _seconds(after: float | timedelta | str) -> float:
+class InvalidPayload(Fail):
+    """The worker's own verdict. Another worker, of another version, may take the payload."""
+
+    code = "invalid_payload"
+
+
+def seconds_of(after: float | timedelta | str) -> float:
     span = parse_duration(after, "after") if isinstance(after, str) else after
     seconds = span.total_seconds() if isinstance(span, timedelta) else float(span)
     if math.isnan(seconds) or seconds > _LONGEST_WAIT:

@@ -27,7 +27,10 @@ from .context import Context
 from .functions import TaskFunction
 from .hooks import Hooks, check_takes
 from .main_loop import MainLoop
+from .parent import Parent, grace_of
 from .runner import Runner
+from .shutdown import Shutdown
+from .watch import Watch
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +68,7 @@ class Worker:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._hooks = Hooks()
         self._main_loop = MainLoop()
+        self._parent: Parent | None = None
         self._running: AsyncExitStack | None = None
 
     @overload
@@ -110,6 +114,12 @@ class Worker:
             configure_logging(self._settings())
         self._main_loop.run(self._work_until)
 
+    def _run_under(self, parent: Parent) -> None:
+        """`run()`, in a child of `tickwheel worker`."""
+        self._parent = parent
+        parent.listen(self.stop)
+        self.run()
+
     def stop(self) -> None:
         """Makes `run()` drain and return. Any thread may call this."""
         self._main_loop.stop()
@@ -124,8 +134,13 @@ class Worker:
         if self._running is not None:
             raise Conflict("this worker is already running: make another `Worker` to run two")
         functions, settings = self._task_functions(), self._settings()
-        worker_id = process_id(socket.gethostname())
+        parent, stop = self._parent, asyncio.Event()
+        worker_id = process_id(socket.gethostname(), parent.shown_pid if parent else None)
         bus = Bus(settings, worker_id)
+        # A supervisor passes no SIGTERM on, so one that arrives here was sent to every process.
+        shutdown = Shutdown(stop, lambda: parent is not None and self._main_loop.terminated)
+        if parent:
+            parent.introduce(settings)
         async with AsyncExitStack() as stack:
             traces = ExitStack()
             traces.enter_context(tracing("tickwheel-worker"))
@@ -139,7 +154,7 @@ class Worker:
             self._executor = Executor(
                 bus,
                 {
-                    name: traced(Runner(function, self._hooks, threads).handle)
+                    name: traced(Runner(function, self._hooks, threads, shutdown).handle)
                     for name, function in functions.items()
                 },
                 worker_id=worker_id,
@@ -147,8 +162,11 @@ class Worker:
                 lease=settings.worker_lease.total_seconds(),
                 drain_timeout=settings.drain_timeout.total_seconds(),
                 isolate=True,
+                stuck_after=grace_of(settings) if parent else None,
             )
-            stop = asyncio.Event()
+            watch = Watch(self._executor, settings, parent)
+            watch.start()
+            stack.callback(watch.close)
             self._actors = asyncio.create_task(self._supervise(bus, worker_id, stop))
             stack.push_async_callback(lambda: self._actors)
             stack.callback(stop.set)

@@ -9,10 +9,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 
 from ...domain.firing.attempt import Attempt
-from ...domain.timing.durations import format_duration
+from ...domain.firing.stops import ABORTED, CUT_OFF, INTERRUPTED, Overdue, timed_out
 from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded, claim_of
 from .ledger_client import LedgerClient
 from .reporter import Reporter
@@ -21,18 +20,14 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Attempt], Awaitable[Outcome]]
 
-_ABORTED = Outcome("CANCELLED", error="the job was cancelled", error_code="aborted", retry=False)
-_CUT_OFF = Outcome("TIMED_OUT", error="the lease ran out", error_code="executor_lost", lost=True)
-_INTERRUPTED = Outcome(
-    "TIMED_OUT", error="its executor shut down first", error_code="interrupted", lost=True
-)
-
 
 @dataclass(slots=True, eq=False)
-class _Run:
+class Run:
+    name: str  # of the task
     fire: Fire
     task: asyncio.Task[None]
     renewed: float
+    ends: float  # when it should have stopped, by the monotonic clock
     timer: asyncio.TimerHandle | None = None
     stopped: Outcome | None = None
 
@@ -46,7 +41,7 @@ class Runner:
         lease: float,
         on_free_slot: Callable[[], None],
     ) -> None:
-        self.runs: dict[int, _Run] = {}  # by fence
+        self.runs: dict[int, Run] = {}  # by fence
         self._handlers = handlers
         self._ledger = ledger
         self._reporter = reporter
@@ -58,7 +53,8 @@ class Runner:
         loop, now = asyncio.get_running_loop(), time.monotonic()
         for attempt in attempts:
             fire = attempt.fire
-            self.runs[fire.fence] = _Run(fire, loop.create_task(self._run(attempt)), asked)
+            task = loop.create_task(self._run(attempt))
+            self.runs[fire.fence] = Run(attempt.task, fire, task, asked, now + fire.timeout)
         # Attempts that end without ever waiting are spared the cost of a timer.
         await asyncio.sleep(0)
         spent = time.monotonic() - now
@@ -82,20 +78,37 @@ class Runner:
             for start in range(0, len(aging), batch):
                 await self._renew(aging[start : start + batch])
 
+    def overdue(self, now: float) -> list[Overdue]:
+        """Any thread may call this."""
+        return [
+            Overdue(
+                fence,
+                run.name,
+                run.fire.job_id,
+                run.stopped or timed_out(run.fire.timeout),
+                run.ends,
+            )
+            for fence, run in self.runs.copy().items()
+            if run.ends <= now
+        ]
+
     async def interrupt(self) -> None:
-        """Stops every attempt, and gives up on those that take more than a second over it."""
+        """Stops every attempt, and waits a second at most for that."""
         for run in self.runs.values():
-            _stop(run, _INTERRUPTED)
+            _stop(run, INTERRUPTED)
         if self.runs:
             await asyncio.wait([run.task for run in self.runs.values()], timeout=1)
+
+    def give_up(self) -> None:
+        """Reports the attempts that have not stopped as if they had."""
         for fence in list(self.runs):
-            self._end(fence, _INTERRUPTED)
+            self._end(fence, INTERRUPTED)
 
     async def _run(self, attempt: Attempt) -> None:
         try:
             outcome = await self._handlers[attempt.task](attempt)
         except asyncio.CancelledError:
-            outcome = _INTERRUPTED
+            outcome = INTERRUPTED
         except Exception as error:
             log.exception("the handler of %s failed", attempt.task)
             outcome = Outcome("FAILED", error=repr(error), error_code="internal_error")
@@ -110,11 +123,8 @@ class Runner:
             self._reporter.finish(Report(fire.job_id, fire.scheduled_for, fence, outcome))
             self._on_free_slot()
 
-    def _time_out(self, run: _Run) -> None:
-        error = (
-            f"not done within its timeout of {format_duration(timedelta(seconds=run.fire.timeout))}"
-        )
-        _stop(run, Outcome("TIMED_OUT", error=error, error_code="timeout"))
+    def _time_out(self, run: Run) -> None:
+        _stop(run, timed_out(run.fire.timeout))
 
     async def _renew(self, claims: list[Claim]) -> None:
         asked = time.monotonic()
@@ -123,13 +133,14 @@ class Runner:
         for claim in claims:
             if claim.fence not in again and (run := self.runs.get(claim.fence)):
                 run.renewed = asked
-        for fences, outcome in ((verdicts.stop, _ABORTED), (verdicts.refused, _CUT_OFF)):
+        for fences, outcome in ((verdicts.stop, ABORTED), (verdicts.refused, CUT_OFF)):
             for fence in fences:
-                if fence in self.runs:
-                    _stop(self.runs[fence], outcome)
+                if run := self.runs.get(fence):
+                    run.ends = min(run.ends, time.monotonic())
+                    _stop(run, outcome)
 
 
-def _stop(run: _Run, outcome: Outcome) -> None:
+def _stop(run: Run, outcome: Outcome) -> None:
     if run.stopped is None:
         run.stopped = outcome
         run.task.cancel()

@@ -16,10 +16,11 @@ from contextlib import suppress
 from ...bus.connection import Bus
 from ...domain.firing.attempt import Attempt
 from ...domain.firing.retries import SUSPECT_LOSSES
+from ...domain.firing.stops import Overdue
 from ...domain.problems import Unavailable
 from ...domain.wire import Fire, Hello, Start, claim_of
 from ..supervisor import pause
-from .attempts import Handler, Runner
+from .attempts import Handler, Run, Runner
 from .intake import Delivery, Intake
 from .ledger_client import PATIENCE, LedgerClient
 from .reporter import BUSY_PAUSE, Reporter
@@ -46,21 +47,35 @@ class Executor:
         lease: float,
         drain_timeout: float,
         isolate: bool,
+        stuck_after: float | None = None,
     ) -> None:
-        """With `isolate`, fires that keep losing their executor run one at a time."""
+        """With `isolate`, fires that keep losing their executor run one at a time.
+
+        `stuck_after` is for a supervised process. Its drain does not wait for an attempt that is
+        overdue by that much, and leaves whatever still runs for the supervisor to report.
+        """
         self.ready = asyncio.Event()
         self._bus = bus
         self._handlers = handlers
-        self._hello = Hello(worker_id, list(handlers), concurrency)
+        self.hello = Hello(worker_id, list(handlers), concurrency)
         self._concurrency = concurrency
         self._lease = lease
         self._drain_timeout = drain_timeout
         self._isolate = isolate
+        self._stuck_after = stuck_after
         self._ledger = LedgerClient(bus, worker_id)
         self._may_pull = asyncio.Event()
         self._may_start = asyncio.Event()
+        self._begin()
 
-    async def run(self, stop: asyncio.Event) -> None:
+    @property
+    def runs(self) -> dict[int, Run]:
+        return self._runner.runs
+
+    def overdue(self, now: float) -> list[Overdue]:
+        return self._runner.overdue(now)
+
+    def _begin(self) -> None:
         self._token = secrets.randbits(53)
         # Each fence from its arrival until the ledger has had the last word. The token is the same
         # for all deliveries, so this set is what keeps a duplicate from running.
@@ -71,10 +86,13 @@ class Executor:
         self._reporter = Reporter(self._ledger, self._token, self._known)
         self._runner = Runner(self._handlers, self._ledger, self._reporter, self._lease, self._wake)
         self._intake = Intake(self._bus, self._handlers, self._receive)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        self._begin()
         try:
             async with self._intake, asyncio.TaskGroup() as group:
                 inviting = [
-                    group.create_task(loop) for loop in (self._greet(self._hello), self._pull())
+                    group.create_task(loop) for loop in (self._greet(self.hello), self._pull())
                 ]
                 working = [
                     group.create_task(loop())
@@ -84,7 +102,7 @@ class Executor:
                 for task in inviting:
                     task.cancel()
                 deadline = time.monotonic() + self._drain_timeout
-                goodbye = Hello(self._hello.worker_id, [], self._concurrency)
+                goodbye = self.hello = Hello(self.hello.worker_id, [], self._concurrency)
                 with suppress(Unavailable):
                     await self._ledger.hello(goodbye)
                 # The answers name the live nodes, all of which may be replaced during the drain.
@@ -92,25 +110,39 @@ class Executor:
                 await self._drain(deadline)
                 for task in working:
                     task.cancel()
-        finally:
+        except BaseException:
             await self._runner.interrupt()
+            raise
 
     async def _drain(self, deadline: float) -> None:
-        await _until(lambda: not self._intake.is_pulling(), FLUSH_TIMEOUT)
-        await _until(lambda: not self._unstarted, LONGEST_WAIT * 5)
+        await _until(lambda: not self._intake.is_pulling(), deadline - time.monotonic())
+        await _until(
+            lambda: not self._unstarted, min(LONGEST_WAIT * 5, deadline - time.monotonic())
+        )
         self._concurrency, concurrency = 0, self._concurrency
         try:
             # A start that the ledger has yet to answer becomes a run, so it is waited for too.
-            await _until(
-                lambda: not (self._unstarted or self._runner.runs), deadline - time.monotonic()
-            )
+            await _until(self._is_drained, deadline - time.monotonic())
             await self._runner.interrupt()
+            if self._stuck_after is None:
+                self._runner.give_up()
             # A result that is not reported means a repeat, so an outage gets the time that is left.
-            await _until(lambda: not self._known, max(FLUSH_TIMEOUT, deadline - time.monotonic()))
+            await _until(
+                lambda: not self._unreported(), max(FLUSH_TIMEOUT, deadline - time.monotonic())
+            )
         finally:
             self._concurrency = concurrency
-        if self._known:
-            log.warning("stopped with %d fires unreported: they will run again", len(self._known))
+        if unreported := self._unreported():
+            log.warning("stopped with %d fires unreported: they will run again", unreported)
+
+    def _is_drained(self) -> bool:
+        stuck = (
+            [] if self._stuck_after is None else self.overdue(time.monotonic() - self._stuck_after)
+        )
+        return not self._unstarted and len(self.runs) == len(stuck)
+
+    def _unreported(self) -> int:
+        return len(self._known) - len(self.runs)
 
     async def _greet(self, hello: Hello) -> None:
         silent_since = None
@@ -182,7 +214,7 @@ class Executor:
         asked = time.monotonic()
         again: set[int] = set()
         if claims := [claim_of(fire) for _, fires in parts for fire in fires]:
-            worker_id = self._hello.worker_id
+            worker_id = self.hello.worker_id
             request = Start(worker_id, self._token, self._lease, claims)
             # An old grant may have run out, if this process was frozen meanwhile.
             fresh_for = max(self._lease / 2, PATIENCE)

@@ -7,17 +7,34 @@ The queue group serves only to find the nodes, since a frozen one stays in it fo
 
 import asyncio
 import itertools
+import logging
 import math
 import time
 import zlib
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from msgspec import Struct, json
 
 from ...bus.connection import Bus
 from ...bus.subjects import ANY_LEDGER
-from ...domain.problems import Unavailable
-from ...domain.wire import Hello, Verdicts, Welcome
+from ...config.outage import Outage
+from ...domain.problems import Invalid, Unavailable
+from ...domain.wire import (
+    Finish,
+    Held,
+    Hello,
+    Refusal,
+    Release,
+    Renew,
+    Start,
+    Verdicts,
+    Vouch,
+    Vouched,
+    Welcome,
+)
+
+log = logging.getLogger(__name__)
 
 # Seconds of silence before another node is asked, and before an answer is no longer awaited.
 PATIENCE = 1.5
@@ -25,6 +42,8 @@ TIMEOUT = 10.0
 RETRY_PAUSE = 0.025
 LONGEST_PAUSE = 0.4
 SHUN_FOR = 6.0
+# Seconds for which a request may be repeated before that is logged.
+QUIET_FOR = 5.0
 
 
 class LedgerClient:
@@ -33,9 +52,15 @@ class LedgerClient:
         self._worker_id = worker_id
         self._ledgers: list[str] = []
         self._shunned: dict[str, float] = {}  # until when
+        self._outage = Outage(log)
+        self._busy: dict[str, tuple[set[int], float]] = {}  # by operation: fences, and since when
 
     async def hello(self, hello: Hello) -> None:
-        answer = await self._first_answer("hello", hello, range(len(self._ledgers) + 2))
+        try:
+            answer = await self._first_answer("hello", hello, range(len(self._ledgers) + 2))
+        except Invalid as refusal:
+            self._outage.report(f"the nodes refuse this executor: {refusal}")
+            raise Unavailable(refusal.detail) from None
         welcome = json.decode(answer, type=Welcome)
         self._bus.nodes_domain = welcome.domain
         # Each executor has its own order of preference, which spreads them over the nodes.
@@ -44,16 +69,39 @@ class LedgerClient:
         )
 
     async def insist(
-        self, operation: str, request: Struct, fresh_for: float = math.inf
+        self, operation: str, request: Start | Renew | Finish | Release, fresh_for: float = math.inf
     ) -> Verdicts:
         """Asks until there is an answer, to a question at most `fresh_for` seconds old."""
-        answer = await self._first_answer(operation, request, itertools.count(), fresh_for)
-        return json.decode(answer, type=Verdicts)
+        try:
+            answer = await self._first_answer(operation, request, itertools.count(), fresh_for)
+        except Invalid as refusal:
+            log.error("a node cannot read a %s request, which is given up: %s", operation, refusal)
+            claims = request.reports if isinstance(request, Finish) else request.claims
+            return Verdicts(datetime.now(UTC), refused=[claim.fence for claim in claims])
+        verdicts = json.decode(answer, type=Verdicts)
+        self._note_busy(operation, verdicts.again)
+        return verdicts
+
+    async def vouch(self) -> list[Held]:
+        """Asks until there is an answer. Raises `Invalid`."""
+        answer = await self._first_answer("vouch", Vouch(self._worker_id), itertools.count())
+        return json.decode(answer, type=Vouched).attempts
+
+    def _note_busy(self, operation: str, again: list[int]) -> None:
+        now = time.monotonic()
+        before, since = self._busy.pop(operation, (set(), now))
+        if not (still := before.intersection(again)):
+            still, since = set(again), now
+        elif now - since > QUIET_FOR:
+            log.warning("a %s request waits for a job that is locked in Postgres", operation)
+            since = now + 60
+        if still:
+            self._busy[operation] = still, since
 
     async def _first_answer(
         self, operation: str, request: Struct, tries: Iterable[int], fresh_for: float = math.inf
     ) -> bytes:
-        body, wait = json.encode(request), RETRY_PAUSE
+        body, wait, began = json.encode(request), RETRY_PAUSE, time.monotonic()
         asking: dict[asyncio.Task[bytes | None], tuple[str, float]] = {}
         try:
             for _ in tries:
@@ -68,8 +116,17 @@ class LedgerClient:
                         asked_of, asked = asking.pop(task)
                         if (answer := task.result()) and time.monotonic() - asked <= fresh_for:
                             self._shunned.pop(asked_of, None)
+                            if answer.startswith(b'{"invalid"'):
+                                raise Invalid(json.decode(answer, type=Refusal).invalid)
+                            if asked - began > QUIET_FOR:
+                                self._outage.end(f"the {operation} request has been answered")
                             return answer
                 self._shunned[node] = time.monotonic() + SHUN_FOR
+                if time.monotonic() - began > QUIET_FOR and operation != "hello":
+                    self._outage.report(
+                        f"no node has answered a {operation} request for {QUIET_FOR:g} s, and it is"
+                        " being repeated: the nodes' logs say if Postgres is the cause"
+                    )
                 if latest not in asking:
                     await asyncio.sleep(wait)
                     wait = min(wait * 2, LONGEST_PAUSE)

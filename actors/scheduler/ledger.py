@@ -1,16 +1,18 @@
 """The ledger: starts, renews and finishes attempts for executors, which need only NATS for it.
 
 Requests that wait together share a commit. Every request can be repeated. An empty answer means
-that Postgres is away.
+that Postgres is away, and a `Refusal` that the request cannot be read. An item that is at fault
+fails alone.
 """
 
 import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
-from msgspec import json
+from msgspec import Raw, Struct, json, structs
 from nats.aio.msg import Msg
 
 from ...bus.connection import Bus
@@ -22,11 +24,15 @@ from ...domain.wire import (
     Claim,
     Finish,
     Hello,
+    Outcome,
+    Refusal,
     Release,
     Renew,
     Report,
     Start,
     Verdicts,
+    Vouch,
+    Vouched,
     Welcome,
     bounded,
 )
@@ -34,7 +40,8 @@ from ...store import cluster
 from ...store.batcher import Batcher
 from ...store.database import Database
 from ...store.fires.finish import finish
-from ...store.fires.start import Denial, denials_of, release, renew, start
+from ...store.fires.start import Denial, denials_of, release, renew, start, vouch
+from ...store.session import is_bad_value
 from ..membership import LONGEST_GAP, Membership
 
 log = logging.getLogger(__name__)
@@ -42,6 +49,11 @@ log = logging.getLogger(__name__)
 MOST_REQUESTS = 10_000
 
 Denials = dict[int, Denial]
+Request = TypeVar("Request", Start, Renew, Finish, Release)
+
+
+class _Unread(Struct):
+    reports: list[Raw]
 
 
 class Ledger:
@@ -84,25 +96,27 @@ class Ledger:
             answer = json.encode(await self._handle(operation, message.data))
         except Unavailable:
             pass
-        except (msgspec.DecodeError, Invalid) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError, Invalid) as error:
             log.warning("an executor's %s request is invalid: %s", operation, error)
+            answer = json.encode(Refusal(str(error)[:1000]))
         except Exception:
             log.exception("an executor's %s request failed", operation)
         await self._bus.publish(message.reply, answer)
 
-    async def _handle(self, operation: str, body: bytes) -> Verdicts | Welcome:
+    async def _handle(self, operation: str, body: bytes) -> Verdicts | Vouched | Welcome:
         match operation:
             case "start":
-                asked = json.decode(body, type=Start)
-                denials = await self._starts.submit(asked, len(asked.claims))
+                denials = await _submit(self._starts, json.decode(body, type=Start))
             case "finish":
-                ended = json.decode(body, type=Finish)
-                denials = await self._finishes.submit(ended, len(ended.reports))
+                denials = await _submit(self._finishes, _read_finish(body))
             case "renew":
-                held = json.decode(body, type=Renew)
-                denials = await self._renewals.submit(held, len(held.claims))
+                denials = await _submit(self._renewals, json.decode(body, type=Renew))
             case "release":
-                denials = await self._releases.submit(json.decode(body, type=Release))
+                denials = await _submit(self._releases, json.decode(body, type=Release))
+            case "vouch":
+                worker_id = json.decode(body, type=Vouch).worker_id
+                async with self._db.session(LONGEST_GAP) as session:
+                    return Vouched(await vouch(session, worker_id))
             case "hello":
                 return await self._welcome(json.decode(body, type=Hello))
             case _:
@@ -149,6 +163,42 @@ class Ledger:
         async with self._db.session() as session:
             await cluster.greet(session, hellos)
         return [None] * len(hellos)
+
+
+async def _submit(batcher: Batcher[Request, Denials], request: Request) -> Denials:
+    """Halves a request that has a value which Postgres refuses, until that item is alone."""
+    field = "reports" if isinstance(request, Finish) else "claims"
+    items: list[Claim] = getattr(request, field)
+    try:
+        return await batcher.submit(request, len(items))
+    except Exception as error:
+        if not is_bad_value(error):
+            raise
+        if len(items) <= 1:
+            log.error("refused what an executor said of %.200s: %.500s", items, error)
+            return {item.fence: "refused" for item in items}
+    denials: Denials = {}
+    for half in (items[: len(items) // 2], items[len(items) // 2 :]):
+        denials |= await _submit(batcher, structs.replace(request, **{field: half}))
+    return denials
+
+
+def _read_finish(body: bytes) -> Finish:
+    """A worker of 0.1.0 passes on whatever a task has put into its `Retry`."""
+    with suppress(msgspec.ValidationError):
+        return json.decode(body, type=Finish)
+    reports = []
+    for raw in json.decode(body, type=_Unread).reports:
+        try:
+            reports.append(json.decode(raw, type=Report, strict=False))
+        except msgspec.ValidationError as error:
+            why = f"its worker's report cannot be read ({error}): {bytes(raw)[:2000]!r}"
+            log.error("an attempt has failed, since %s", why)
+            with suppress(msgspec.ValidationError):  # it does not even say which
+                claim = json.decode(raw, type=Claim)
+                outcome = Outcome("FAILED", error=why, error_code="invalid_report")
+                reports.append(Report(claim.job_id, claim.scheduled_for, claim.fence, outcome))
+    return Finish(reports)
 
 
 def _those_of(claims: Sequence[Claim], denials: Denials) -> Denials:

@@ -1,5 +1,6 @@
 """`tickwheel worker`: runs the tasks of a user's module, or the commands of a schedules file."""
 
+import asyncio
 import difflib
 import gc
 import importlib
@@ -15,9 +16,9 @@ import click
 from ...config.logs import configure_logging
 from ...config.settings import load_settings
 from ...domain.problems import Invalid, Problem, quoted
+from ...worker.parent import Parent
 from ...worker.worker import Worker
 from ..platforms import require_unix
-from ..worker_processes import run_processes, stop_with_parent
 
 
 @click.command()
@@ -40,35 +41,55 @@ from ..worker_processes import run_processes, stop_with_parent
     help="Worker processes. With more than one, any that dies is replaced.",
 )
 @click.option("--child", is_flag=True, hidden=True)
+@click.option("--line", type=int, hidden=True)
+@click.option("--stacks", type=int, hidden=True)
 def worker(
-    target: str | None, commands: str | None, concurrency: int | None, processes: int, child: bool
+    target: str | None,
+    commands: str | None,
+    concurrency: int | None,
+    processes: int,
+    child: bool,
+    line: int | None,
+    stacks: int | None,
 ) -> None:
     """Run the tasks of a Worker, such as `tasks:worker` for `worker` in ./tasks.py.
 
     The first Ctrl-C or SIGTERM lets running attempts finish. A second one exits at once.
     """
     settings = load_settings()
-    if target is not None and commands is None:
-        found, what = _load(target), ["--", target]
-    elif commands is not None and target is None:
-        found, what = _command_worker(commands), [f"--commands={commands}"]
-    else:
+    if (target is None) == (commands is None):
         raise click.UsageError("Give either MODULE:ATTR or --commands FILE.")
+    parent = None
+    if line is not None and stacks is not None:
+        parent = Parent(line, stacks, alone=not child)
+    elif processes > 1 or sys.platform != "win32":
+        require_unix("`tickwheel worker --processes`")
+        arguments = [f"--commands={commands}" if target is None else target]
+        arguments += [f"--concurrency={concurrency}"] * bool(concurrency)
+        arguments += ["--child"] * (processes > 1)
+        configure_logging(settings)
+        sys.exit(_supervise(arguments, processes))
+    found = _command_worker(commands) if commands else _load(target or "")
     # After the import, so that a program's own logging set-up is left alone.
     if not logging.getLogger().handlers:
         configure_logging(settings)
     if concurrency is not None:
         found.concurrency = concurrency
-    if processes > 1:
-        found.check()
-        arguments = ["worker", "--child", f"--concurrency={found.concurrency}", *what]
-        sys.exit(run_processes([sys.executable, "-Pm", "tickwheel.cli", *arguments], processes))
-    if child:
-        stop_with_parent(found.stop)
     # What the imports made stays for good, and most of what a run makes needs no collector.
     gc.freeze()
     gc.set_threshold(20_000)
-    found.run()
+    if parent:
+        found._run_under(parent)
+    else:
+        found.run()
+
+
+def _supervise(arguments: list[str], processes: int) -> int:
+    # Imported here, so that the processes that run tasks do not load it.
+    from ...worker.supervisor import Supervisor
+
+    command = [sys.executable, "-Pm", "tickwheel.cli", "worker", *arguments]
+    return asyncio.run(Supervisor(command, processes).run())
 
 
 def _command_worker(path: str) -> Worker:

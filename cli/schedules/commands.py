@@ -36,6 +36,15 @@ _LONGEST_EXCERPT = MAX_ERROR_CHARS // 2 - 256
 _GUARD = 'trap "" HUP INT TERM; read -r group || exit; read -r _ || kill -s KILL -- "-$group"'
 
 
+class CommandFailed(Retry):
+    def __init__(self, status: int, output: str) -> None:
+        how, code = f"exited with status {status}", f"exit_{status}"
+        if status < 0:
+            how, code = f"died of signal {-status}", f"signal_{-status}"
+        super().__init__(f"{how}\n{output}".rstrip(), code=code)
+        self.returncode = status  # as `subprocess` names it, and the worker looks for it
+
+
 def command_worker(commands: Mapping[str, str]) -> Worker:
     worker = Worker()
     for task, command in commands.items():
@@ -57,10 +66,8 @@ def run_command(command: str, payload: Raw, ctx: Context) -> str | None:
     if ctx.cancelled:
         # History gets the reason for the stop, and has no place for the output.
         log.warning("The output of %s ended with %r", ctx.task, excerpt)
-    elif (status := shell.returncode) > 0:
-        raise Retry(f"exited with status {status}\n{excerpt}".rstrip(), code=f"exit_{status}")
-    elif status < 0:
-        raise Retry(f"died of signal {-status}\n{excerpt}".rstrip(), code=f"signal_{-status}")
+    elif shell.returncode:
+        raise CommandFailed(shell.returncode, excerpt)
     # A longer result would be cut at its end, which is the part that matters.
     while (excess := len(json.encode(output)) - MAX_RESULT_BYTES) > 0:
         output = output[max(1, excess // 6) :]

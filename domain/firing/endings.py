@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ..models import RunStatus
 from ..wire import Report
-from .retries import MAX_LOSSES, RetryPolicy, retry_delay
+from .retries import MAX_LOSSES, RetryPolicy, is_excused, is_misfit, retry_delay
 from .settling import Skip
 from .turns import FireState, waiting_state
 
@@ -25,6 +25,8 @@ class Ending(Struct, gc=False):
     retry_state: FireState | None = None
     lost: bool = False
     dead: bool = False
+    excused: bool = False
+    misfit: bool = False
 
 
 def reported(report: Report) -> Ending:
@@ -47,16 +49,19 @@ def failed(
     *,
     attempts: int,
     losses: int,
+    misfits: int,
     dropped: bool,
     paused: bool,
     chance: float,
 ) -> Ending:
     """A fire is `dropped` if its job was cancelled or rescheduled while it ran."""
     ending = reported(report)
-    ending.error, ending.lost = ending.error or "no reason was given", report.outcome.lost
+    ending.error = ending.error or "no reason was given"
+    ending.excused, ending.misfit = is_excused(report.outcome), is_misfit(report.outcome)
+    ending.lost = report.outcome.lost and not ending.excused
     if dropped:
         return ending
-    ending.retry_in = retry_delay(report.outcome, policy, attempts, losses, chance)
+    ending.retry_in = retry_delay(report.outcome, policy, attempts, losses, chance, misfits)
     if ending.retry_in is not None:
         ending.retry_state = waiting_state(paused=paused)
         return ending

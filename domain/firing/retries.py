@@ -9,6 +9,8 @@ MAX_LOSSES = 5
 # From this many losses on, a worker runs such fires one at a time. A task that kills its worker
 # thus meets each innocent neighbour fewer than MAX_LOSSES times.
 SUSPECT_LOSSES = 3
+# In a rolling deploy, another worker may understand a payload that this one did not.
+MISFIT_RETRIES = 3
 LONGEST_WAIT = 366 * 86400.0
 
 
@@ -19,20 +21,38 @@ class RetryPolicy(NamedTuple):
     longest: float
 
 
+def is_excused(outcome: Outcome) -> bool:
+    """Its executor was stopped on purpose, which says nothing against the fire."""
+    return outcome.lost and outcome.error_code == "interrupted"
+
+
+def is_misfit(outcome: Outcome) -> bool:
+    return outcome.error_code == "invalid_payload" and not (outcome.retry or outcome.final)
+
+
 def retry_delay(
-    outcome: Outcome, policy: RetryPolicy, attempts: int, losses: int, chance: float
+    outcome: Outcome,
+    policy: RetryPolicy,
+    attempts: int,
+    losses: int,
+    chance: float,
+    misfits: int = 0,
 ) -> float | None:
     """Seconds until the next attempt, or None if the fire has failed for good.
 
-    `attempts` includes the one that just ended, `losses` does not. `chance` is in [0, 1).
+    `attempts` includes the one that just ended and none that was excused. `losses` and `misfits`
+    count earlier ones. `chance` is in [0, 1).
     """
+    if is_excused(outcome):
+        return 0.0
     if outcome.lost:
         if losses + 1 >= MAX_LOSSES:
             return None
         # Fires that were lost together more than once are spread out, to part them.
         return losses * 2 * chance
     failures = attempts - losses
-    if not outcome.retry or failures > policy.max_retries:
+    retry = outcome.retry or (is_misfit(outcome) and misfits < MISFIT_RETRIES)
+    if not retry or failures > policy.max_retries:
         return None
     if outcome.retry_after is not None:
         return _sane(outcome.retry_after)

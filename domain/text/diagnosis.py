@@ -10,6 +10,8 @@ from .phrases import backlog, counted, relative, span
 # With workers there, a backlog younger than this is a burst being worked off.
 _BEHIND = timedelta(seconds=10)
 
+_OVERDUE = "It runs on after its timeout or abort. The worker's log shows where it hangs."
+
 
 class Finding(NamedTuple):
     tone: Literal["bad", "warn", "busy", "good", "quiet"]
@@ -36,6 +38,10 @@ def of_tasks(
 ) -> list[Finding]:
     """The worst first. `counted_to` is where the counting of backlogs stopped."""
     findings = _held_up(nodes) + ([] if _is_scheduling(nodes) else [_NO_SCHEDULER])
+    for task in tasks:
+        if task.overdue:
+            headline = f"{counted(task.overdue, 'attempt')} of `{task.name}` will not stop"
+            findings.append(Finding("bad", headline, _OVERDUE, see="jobs", task=task.name))
     waiting = [(task, task.oldest_due_at) for task in tasks if task.oldest_due_at]
     for task, oldest in sorted(waiting, key=lambda pair: (bool(pair[0].workers), pair[1])):
         waited = span(max(0, (now - oldest).total_seconds()))
@@ -70,6 +76,8 @@ def of_job(
     tone: Literal["bad", "warn"] = "bad" if job.unreadable else "warn"
     headline = "Part of this job cannot be read" if job.unreadable else "Warning"
     warnings = [Finding(tone, headline, warning) for warning in job.warnings]
+    if job.overdue:
+        return [Finding("bad", f"Attempt {job.attempts} is overdue", _OVERDUE, see="workers")]
     if job.status == "CANCELLED":
         return [
             Finding("quiet", "Cancelled", "It will not run again. Its history is kept."),

@@ -37,6 +37,7 @@ class Statistics:
         async with self._db.session() as session:
             for backlog in await lanes.backlog_of(session, caller.tenant, count_to):
                 by_task.setdefault(lane_of(backlog.lane).task, []).append(backlog)
+            overdue = await lanes.overdue_by_task(session, caller.tenant)
         items = [
             TaskInfo(
                 name=task,
@@ -47,6 +48,7 @@ class Statistics:
                 backlog=sum(backlog.due for backlog in backlogs),
                 running=sum(backlog.running for backlog in backlogs),
                 oldest_due_at=min((b.oldest for b in backlogs if b.oldest), default=None),
+                overdue=overdue.get(task, 0),
             )
             for task, backlogs in sorted(by_task.items())
         ]

@@ -18,7 +18,7 @@ from ...domain.models import WEBHOOK, Job, JobStatus, Run, WaitingFor
 from ...domain.requests import JobRequest
 from ...domain.text.schedule_warnings import request_warnings
 from ...store.jobs.lists import Activity, ListedJob
-from ...store.jobs.runs import StoredRun
+from ...store.jobs.runs import RunningRun, StoredRun
 from ...store.limits import LimitKey, limit_states
 from ...store.session import Session
 
@@ -47,6 +47,7 @@ def run_view(run: StoredRun) -> Run:
         error_code=run.error_code,
         count=run.occurrences,
         trace_id=trace_id_of(fire_id),
+        overdue=isinstance(run, RunningRun) and run.overdue,
     )
 
 
@@ -72,6 +73,7 @@ def _job_view(row: ListedJob, roster: Roster, full: set[LimitKey]) -> Job:
     job, fires = row.job, row.activity
     view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
     view.attempts = fires.running_attempt or row.attempts
+    view.overdue = bool(fires.overdue)
     view.last_run = run_view(row.last_run) if row.last_run else None
     view.last_failure = run_view(row.last_failure) if row.last_failure else None
     if job.status == "SCHEDULED":

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
 import asyncpg
+import psutil
 
 from loadtest.bench.api import Api
 from loadtest.bench.meter import HARNESS, NATS, NODES, PARTS, POSTGRES, WORKERS, Meter
@@ -126,6 +127,8 @@ class Installation:
                 await watchers.enter_async_context(top_statements(site, work, self.sql))
             if site.options.profile:
                 watched = {part: pids[part][0] for part in (NODES, WORKERS) if pids[part]}
+                if WORKERS in watched:  # its tasks run in its child
+                    watched[WORKERS] = psutil.Process(watched[WORKERS]).children()[0].pid
                 await watchers.enter_async_context(profiled(site, work, watched))
             meter = Meter({part: pids[part] for part in PARTS})
             yield meter

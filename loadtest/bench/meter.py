@@ -31,7 +31,7 @@ class Meter:
 
     def _read(self) -> dict[str, float]:
         return {
-            part: sum(map(_family_cpu if part == POSTGRES else _own_cpu, pids))
+            part: sum(map(_family_cpu if part in (POSTGRES, WORKERS) else _own_cpu, pids))
             for part, pids in self._pids.items()
         }
 

@@ -9,6 +9,9 @@ from msgspec import Struct
 
 from tickwheel.domain.models import DeadLetter, JobStatus, Overlap, Run
 
+# It holds the GIL, blocks the event loop, or sits in a thread until it is killed.
+Hog = Literal["busy", "blocking", "stuck"]
+
 
 class Work(Struct, frozen=True, omit_defaults=True):
     """A job's payload, which tells the receiver what to do."""
@@ -18,6 +21,7 @@ class Work(Struct, frozen=True, omit_defaults=True):
     seconds: float = 0.0
     failures: int = 0  # attempts up to this number fail
     poison: bool = False  # kills its worker
+    hog: Hog | None = None  # how its first attempt spends `seconds`
 
 
 class Receipt(Struct, frozen=True, array_like=True):

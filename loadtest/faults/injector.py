@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from loadtest.faults.cluster import NODES, WORKER_LEASE, Cluster
-from loadtest.faults.evidence import Fault
+from loadtest.faults.evidence import Fault, Hog
 from loadtest.faults.member import Member
 from loadtest.faults.waiting import until
 from tickwheel.config.settings import Settings
@@ -32,10 +32,13 @@ class Blow(NamedTuple):
 
 
 class Injector:
-    def __init__(self, cluster: Cluster, add_poison: Callable[[], Awaitable[object]]) -> None:
+    def __init__(
+        self, cluster: Cluster, add_job: Callable[[Hog | None], Awaitable[object]]
+    ) -> None:
+        """`add_job` adds a hog, or for None a job that kills its worker."""
         self.faults: list[Fault] = []
         self._cluster = cluster
-        self._add_poison = add_poison
+        self._add_job = add_job
         self._busy: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def inject(self, blow: Blow) -> None:
@@ -135,9 +138,10 @@ class Injector:
             clock.set(clock.offset + _CLOCK_STEPS[int(blow.strength * len(_CLOCK_STEPS))])
             await until(f"the clock of {node.name} to step", has_stepped)
 
-    async def _poison(self, blow: Blow) -> None:
+    async def _bad_task(self, blow: Blow, hog: Hog | None) -> None:
+        """It hits no process: what it may do to its worker is for the rules to say."""
         async with self._noting(blow, "workers"):
-            await self._add_poison()
+            await self._add_job(hog)
 
 
 def _around_a_lease(blow: Blow) -> float:
@@ -184,7 +188,8 @@ KINDS: dict[str, Callable[[Injector, Blow], Awaitable[None]]] = {
         for role, server in (("node", "postgres"), ("node", "nats"), ("worker", "nats"))
     },
     "step-clock": Injector._step_clock,
-    "poison": Injector._poison,
+    "poison": partial(Injector._bad_task, hog=None),
+    **{f"{hog}-task": partial(Injector._bad_task, hog=hog) for hog in get_args(Hog)},
 }
 
 

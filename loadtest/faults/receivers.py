@@ -4,6 +4,7 @@ The log is a file that all of them append to, a line with each write, so it outl
 """
 
 import asyncio
+import ctypes
 import os
 import signal
 import time
@@ -17,6 +18,7 @@ from loadtest.faults.evidence import Receipt, Work
 from tickwheel import Context, Retry, Worker
 
 TASK = "work"
+HOG_TASK = "hog"
 LOG_VARIABLE = "FAULTS_RECEIPTS"
 
 worker = Worker(concurrency=200)
@@ -27,6 +29,15 @@ async def work(payload: Work, ctx: Context) -> None:
     receipt = Receipt(ctx.fire_id, ctx.fence, ctx.attempt, time.time(), payload)
     if not await _receive(Path(os.environ[LOG_VARIABLE]), receipt):
         raise Retry("as ordered")
+
+
+@worker.task(HOG_TASK)
+def hog(payload: Work, ctx: Context) -> None:
+    receipt = Receipt(ctx.fire_id, ctx.fence, ctx.attempt, time.time(), payload)
+    _append(Path(os.environ[LOG_VARIABLE]), receipt)
+    if ctx.attempt == 1:
+        library = ctypes.PyDLL if payload.hog == "busy" else ctypes.CDLL
+        library(None).sleep(int(payload.seconds))
 
 
 @asynccontextmanager
@@ -59,7 +70,9 @@ def read_receipts(log: Path) -> list[Receipt]:
 async def _receive(log: Path, receipt: Receipt) -> bool:
     """Says whether the attempt succeeds."""
     _append(log, receipt)
-    if receipt.work.seconds:
+    if receipt.work.hog:
+        time.sleep(receipt.work.seconds * (receipt.attempt == 1))  # noqa: ASYNC251
+    elif receipt.work.seconds:
         await asyncio.sleep(receipt.work.seconds)
     if receipt.work.poison:
         os.kill(os.getpid(), signal.SIGKILL)

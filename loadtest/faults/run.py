@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Raw
 
 from loadtest.faults.api import succeeded
-from loadtest.faults.cluster import NODES, WORKERS, Cluster
+from loadtest.faults.cluster import NODES, WORKER_LEASE, WORKERS, Cluster
 from loadtest.faults.evidence import Evidence, Fault, JobState, Phase
 from loadtest.faults.injector import KINDS, Blow, Injector, draw
 from loadtest.faults.orders import Orders
@@ -104,7 +104,12 @@ class FaultRun:
         script, stop = self._script, asyncio.Event()
         orders = Orders(self._cluster.api)
         workload = Workload(orders, self._cluster.target, script.seed, script.rate)
-        injector = Injector(self._cluster, lambda: orders.create([workload.poison()]))
+        injector = Injector(
+            self._cluster,
+            lambda hog: orders.create(
+                [workload.hog(hog, WORKER_LEASE) if hog else workload.poison()]
+            ),
+        )
         self.evidence.orders, self.evidence.faults = orders.acknowledged, injector.faults
         async with asyncio.TaskGroup() as group:
             group.create_task(workload.run(stop))

@@ -7,9 +7,9 @@ import time
 from collections.abc import Coroutine
 from datetime import UTC, datetime
 
-from loadtest.faults.evidence import Cap, Order, Times, Work
+from loadtest.faults.evidence import Cap, Hog, Order, Times, Work
 from loadtest.faults.orders import MAX_RETRIES, Orders, Plan
-from loadtest.faults.receivers import TASK
+from loadtest.faults.receivers import HOG_TASK, TASK
 from tickwheel.domain.models import Overlap
 
 LIMITS = {"narrow": Cap(concurrency=3), "paced": Cap(rate=8, per=1.0)}
@@ -65,6 +65,15 @@ class Workload:
         work = Work(next(self._orders.serials), seconds=0.1, poison=True)
         schedule, times = _once(0)
         return Plan(work, times, {"type": TASK, "schedule": schedule})
+
+    def hog(self, kind: Hog, lease: float) -> Plan:
+        """A job whose task is busy for longer than a lease, or never stops."""
+        schedule, times = _once(0)
+        fields = {"type": TASK if kind == "blocking" else HOG_TASK, "schedule": schedule}
+        if kind == "stuck":
+            fields["timeout"] = "2s"
+        seconds = 3600 if kind == "stuck" else lease + 3
+        return Plan(Work(next(self._orders.serials), seconds=seconds, hog=kind), times, fields)
 
     def _one_off(self) -> Plan:
         dice = self._random

@@ -23,6 +23,8 @@ class _Failing(NamedTuple):
     fence: int
     attempts: int
     losses: int
+    excused: int
+    misfits: int
     dropped: bool
     lane: str
     paused: bool
@@ -56,8 +58,9 @@ async def _fail(session: Session, reports: dict[int, Report]) -> list[Ending]:
         ending = failed(
             reports[fire.fence],
             RetryPolicy(fire.max_retries, fire.initial, fire.factor, fire.longest),
-            attempts=fire.attempts,
+            attempts=fire.attempts - fire.excused,
             losses=fire.losses,
+            misfits=fire.misfits,
             dropped=fire.dropped,
             paused=fire.paused,
             chance=random.random(),

@@ -3,7 +3,8 @@ SELECT c.fence, f.*, j.*, now()
 FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[])
     AS c (job_id, scheduled_for, fence),
 LATERAL (
-    SELECT attempts, losses, coalesce(notice >= 'dropped', false) AS dropped FROM fires
+    SELECT attempts, losses, excused, misfits, coalesce(notice >= 'dropped', false) AS dropped
+    FROM fires
     WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
       AND started_at IS NOT NULL
     FOR UPDATE

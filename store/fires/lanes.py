@@ -79,3 +79,9 @@ async def backlog_of(session: Session, tenant: str, most: int | None = None) -> 
     """
     low, high = lanes_of_tenant(tenant)
     return await session.rows(SQL["backlog_of"], Backlog, low=low, high=high, most=most)
+
+
+async def overdue_by_task(session: Session, tenant: str) -> dict[str, int]:
+    low, high = lanes_of_tenant(tenant)
+    rows = await session.records(SQL["overdue_by_task"], low=low, high=high)
+    return {row["task"]: row["count"] for row in rows}

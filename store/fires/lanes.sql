@@ -56,3 +56,9 @@ UNION ALL
 SELECT lane, count(*) - count(started_at), min(due_at) FILTER (WHERE started_at IS NULL),
     count(started_at)
 FROM fires WHERE state = 'leased' AND lane > :low AND lane < :high GROUP BY lane;
+
+-- name: overdue_by_task
+SELECT split_part(lane, ' ', 2) AS task, count(*) FROM fires f
+WHERE state = 'leased' AND lane > :low AND lane < :high AND started_at < now() - interval '1s'
+  AND (SELECT is_overdue(started_at, timeout, notice, updated_at, lease) FROM jobs WHERE id = f.job_id)
+GROUP BY task;

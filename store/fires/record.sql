@@ -6,10 +6,10 @@ WITH ending AS (
         :job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[], :status::text[],
         :result::text[], :result_truncated::boolean[], :error::text[], :error_code::text[],
         :occurrences::bigint[], :retry_in::float8[], :retry_state::text[], :lost::boolean[],
-        :dead::boolean[]
+        :dead::boolean[], :excused::boolean[], :misfit::boolean[]
     ) WITH ORDINALITY AS e (
         job_id, scheduled_for, fence, status, result, result_truncated, error, error_code,
-        occurrences, retry_in, retry_state, lost, dead, position
+        occurrences, retry_in, retry_state, lost, dead, excused, misfit, position
     ), LATERAL (
         SELECT ctid AS address, lane, attempts, started_at, worker_id, notice FROM fires
         WHERE job_id = e.job_id AND scheduled_for = e.scheduled_for
@@ -22,6 +22,7 @@ WITH ending AS (
 ), retried AS (
     UPDATE fires f SET state = e.retry_state::fire_state,
         due_at = now() + e.retry_in * interval '1s', losses = losses + e.lost::integer,
+        excused = f.excused + e.excused::integer, misfits = misfits + e.misfit::integer,
         lane = (SELECT lane FROM jobs WHERE id = e.job_id),
         fence = NULL, token = NULL, started_at = NULL, worker_id = NULL, notice = NULL,
         missed_at = NULL, start_by = NULL, ignores_pause = false

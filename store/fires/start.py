@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ...domain.firing.endings import cancelled
 from ...domain.firing.lanes import lane_of
-from ...domain.wire import Claim, Release, Start
+from ...domain.wire import Claim, Held, Release, Start
 from ..cluster import postgres_time
 from ..database import Database
 from ..jobs.stored import lock_free_jobs
@@ -132,6 +132,11 @@ async def renew(session: Session, claims: Sequence[Claim]) -> dict[int, Denial]:
     renewed = {row["fence"] for row in rows}
     stops: dict[int, Denial] = {row["fence"]: "stop" for row in rows if row["aborted"]}
     return stops | await denials_of(session, [c for c in claims if c.fence not in renewed])
+
+
+async def vouch(session: Session, worker_id: str) -> list[Held]:
+    """Extends all of an executor's leases. Gives as many attempts as fit the smallest message."""
+    return await session.rows(SQL["vouch"], Held, worker_id=worker_id, most=200)
 
 
 async def release(session: Session, request: Release) -> dict[int, Denial]:

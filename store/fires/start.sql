@@ -28,3 +28,20 @@ LATERAL (
     FOR UPDATE SKIP LOCKED) f
 WHERE fires.ctid = f.ctid
 RETURNING c.fence, notice = 'aborted' AS aborted;
+
+-- name: vouch
+-- Renews all of a worker's leases, and gives its attempts: the aborted, then by their timeout's end.
+WITH own AS MATERIALIZED (
+    SELECT job_id, scheduled_for, fence, lane, started_at, notice FROM fires
+    WHERE state = 'leased' AND worker_id = :worker_id
+), renewed AS (
+    UPDATE fires SET lease_until = now() + lease * interval '1s'
+    WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM fires WHERE state = 'leased' AND worker_id = :worker_id
+        FOR UPDATE SKIP LOCKED))
+)
+SELECT job_id::text, scheduled_for, fence, split_part(lane, ' ', 2) AS task,
+    date_part('epoch', timeout) AS timeout, date_part('epoch', now() - started_at) AS running_for,
+    coalesce(notice = 'aborted', false) AS aborted
+FROM own, LATERAL (SELECT timeout FROM jobs WHERE id = own.job_id LIMIT 1) j
+ORDER BY aborted DESC, started_at + j.timeout LIMIT :most;

@@ -8,7 +8,7 @@ from ...domain.firing.lanes import lanes_of_tenant
 from ..session import Session, rows_as
 from ..statements import Parameters, statements_of
 from .lists import FEW_JOBS, rarest_label
-from .runs import StoredRun
+from .runs import RunningRun, StoredRun
 
 SQL = statements_of(__file__)
 
@@ -46,12 +46,14 @@ async def list_running(
         conditions.append(has_labels(p, "fires.job_id", wanted.labels))
     rows = await session.fetch(
         f"""SELECT job_id::text, fence AS id, split_part(lane, ' ', 2) AS task, scheduled_for,
-            started_at, attempts AS attempt, worker_id
+            started_at, attempts AS attempt, worker_id, (
+                SELECT is_overdue(started_at, timeout, notice, updated_at, lease)
+                FROM jobs WHERE jobs.id = fires.job_id) AS overdue
         FROM fires WHERE {" AND ".join(conditions)}
         ORDER BY fence DESC LIMIT {p(most, "integer")}""",
         *p.values,
     )
-    return [StoredRun(tenant=tenant, finished_at=None, status="RUNNING", **row) for row in rows]
+    return [RunningRun(tenant=tenant, finished_at=None, status="RUNNING", **row) for row in rows]
 
 
 async def list_finished(

@@ -36,6 +36,7 @@ class Activity(NamedTuple):
     free_due_at: datetime | None  # of those among them that are not held
     held: bool | None  # one that is due
     retrying: bool | None
+    overdue: bool | None
     now: datetime
 
 

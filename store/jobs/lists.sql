@@ -13,6 +13,7 @@ SELECT j.*, activity.* FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL
             AS free_due_at,
         bool_or(state = 'held' AND due_at <= now()) AS held,
         bool_or(attempts > 0 AND started_at IS NULL) AS retrying,
+        bool_or(is_overdue(started_at, j.timeout, notice, j.updated_at, lease)) AS overdue,
         now()
     FROM fires WHERE job_id = wanted.job_id) activity;
 

@@ -23,3 +23,7 @@ class StoredRun(Struct, gc=False):
     result_truncated: bool = False
     error: str | None = None
     error_code: str | None = None
+
+
+class RunningRun(StoredRun, gc=False):
+    overdue: bool = False

@@ -13,6 +13,8 @@ RULES = {
     "nothing starts against a cancel, pause or edit": jobs.changes_hold,
     "no recurring job stops or forks": jobs.recurring_jobs_go_on,
     "each repeat is explained by a fault": fires.repeats_are_explained,
+    "a busy worker excuses no repeat": fires.busy_workers_repeat_nothing,
+    "each stuck task is ended": fires.stuck_tasks_are_ended,
     "each dead letter is earned": fires.dead_letters_are_earned,
     "overlap holds": policies.overlap_holds,
     "limits hold": policies.limits_hold,

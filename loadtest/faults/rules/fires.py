@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from loadtest.faults.evidence import Order
+from loadtest.faults.evidence import Hog, Order
 from loadtest.faults.rules.case import Case, change_of, finished, is_lost, named, pid_of, started
 from tickwheel.domain.firing.retries import MAX_LOSSES
 from tickwheel.domain.models import Run
@@ -68,24 +68,58 @@ def fences_grow(case: Case) -> Iterator[str]:
 
 def repeats_are_explained(case: Case) -> Iterator[str]:
     """An attempt that was not told to fail ends badly only if its own executor was hit."""
-    poisoned = _poisoned(case)
+    for run in _unexplained(case):
+        yield f"{named(run)} ended with no fault at its executor: {run.error}"
+
+
+def busy_workers_repeat_nothing(case: Case) -> Iterator[str]:
+    """A task that holds the GIL or blocks the loop is no fault of its worker."""
+    busy = _hogs(case, "busy", "blocking")
+    for run in _unexplained(case):
+        if hog := next((hog for hog in busy if _together(hog, run)), None):
+            yield f"{named(run)} was repeated while its worker was busy with fire {hog.fire_id}"
+
+
+def stuck_tasks_are_ended(case: Case) -> Iterator[str]:
+    for run in _hogs(case, "stuck"):
+        if run.status in ("RUNNING", "SUCCEEDED"):
+            yield f"{named(run)} was stuck, and is {run.status}"
+
+
+def _unexplained(case: Case) -> Iterator[Run]:
+    poisoned, stuck = _poisoned(case), _hogs(case, "stuck")
     faults = case.evidence.faults + case.evidence.stalls
     for order, runs in case.fires():
         for run in runs:
-            if is_mishap(order, run) and pid_of(run) not in poisoned:
-                pid, start, end = pid_of(run), started(run), finished(run)
-                if not any(
-                    pid in fault.pids and fault.began <= end and start <= fault.ended + IN_FLIGHT
-                    for fault in faults
-                ):
-                    yield f"{named(run)} ended with no fault at its executor: {run.error}"
+            if not is_mishap(order, run) or (pid := pid_of(run)) in poisoned:
+                continue
+            start, end = started(run), finished(run)
+            hit = any(
+                pid in fault.pids and fault.began <= end and start <= fault.ended + IN_FLIGHT
+                for fault in faults
+            )
+            # The process of a stuck task is replaced, which cuts short what still runs in it.
+            replaced = run.error_code == "interrupted" and any(_together(s, run) for s in stuck)
+            timed_out = order.work.hog == "stuck" and run.error_code == "timeout"
+            if not (hit or replaced or timed_out):
+                yield run
+
+
+def _hogs(case: Case, *kinds: Hog) -> list[Run]:
+    orders = (order for order in case.orders.values() if order.work.hog in kinds)
+    return [run for order in orders for run in case.attempts_of(order) if run.attempt == 1]
+
+
+def _together(one: Run, other: Run) -> bool:
+    overlap = started(one) <= finished(other) and started(other) <= finished(one)
+    return one.worker_id == other.worker_id and overlap
 
 
 def dead_letters_are_earned(case: Case) -> Iterator[str]:
     poisoned = _poisoned(case)
     for order, runs in case.fires():
-        last, losses = runs[-1], [run for run in runs if is_lost(run)]
-        failures = sum(run.status in ("FAILED", "TIMED_OUT") for run in runs) - len(losses)
+        last, losses = runs[-1], [run for run in runs if run.error_code == "executor_lost"]
+        failures = sum(run.status in ("FAILED", "TIMED_OUT") and not is_lost(run) for run in runs)
         spent = failures > order.max_retries or len(losses) >= MAX_LOSSES
         if failures > order.max_retries + 1 or len(losses) > MAX_LOSSES:
             yield f"{named(last)} was one too many"

@@ -138,7 +138,7 @@ async def test_sigterm_lets_a_run_finish(tw, project):
     await project.release_once_draining()
     assert await exit_status(process) == 0
     assert [run["status"] for run in await tw.runs(job)] == ["SUCCEEDED"]
-    assert project.pids("down") == {process.pid}
+    assert project.pids("down") == project.pids("holding")
 
 
 async def test_a_thread_that_never_returns_is_left_at_the_drain_deadline(tw, project):

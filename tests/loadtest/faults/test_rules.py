@@ -24,9 +24,8 @@ from loadtest.faults.figures import figures
 from loadtest.faults.rules import RULES, check
 from tickwheel.domain.models import DeadLetter, Run
 
-LOST, EARLY, OUTCOME, AGREE, FENCES, CHANGES, RECURRING, REPEATS, DEAD, OVERLAP, LIMITS, CRASH = (
-    RULES
-)
+LOST, EARLY, OUTCOME, AGREE, FENCES, CHANGES, RECURRING, REPEATS, *_REST = RULES
+BUSY, STUCK, DEAD, OVERLAP, LIMITS, CRASH = _REST
 EXECUTOR_LOST = {"status": "TIMED_OUT", "error_code": "executor_lost"}
 
 
@@ -69,6 +68,18 @@ class History:
             for n in range(2):
                 self.job(f"{limit}-{n}", limit=limit)
                 self.run(f"{limit}-{n}", 100, 100 + 2 * n, 101 + 2 * n)
+        self.job("busy", hog="busy")
+        self.run("busy", 100, 100, 110, pid=40)
+        self.job("beside-busy")
+        self.run("beside-busy", 100, 100, 110, pid=40)
+        self.job("stuck", hog="stuck", failures=1)
+        self.run("stuck", 100, 120, 132, pid=41, status="TIMED_OUT", error_code="timeout")
+        self.run("stuck", 100, 133, pid=41)
+        self.job("beside-stuck", failures=1)
+        self.run(
+            "beside-stuck", 100, 121, 132, pid=41, status="TIMED_OUT", error_code="interrupted"
+        )
+        self.run("beside-stuck", 100, 133, pid=41)
         self.job("poison", status="FAILED", poison=True)
         self.job("neighbour")
         for n in range(5):
@@ -192,6 +203,19 @@ SPOILED = {
     "the fault came later": (
         REPEATS,
         lambda h: setattr(h.evidence, "faults", [Fault("kill-worker", "", 120, 121, [7])]),
+    ),
+    "a busy worker lost its own lease": (
+        BUSY,
+        lambda h: h.redo("busy", 100, 100, 107, pid=40, **EXECUTOR_LOST),
+    ),
+    "a busy worker lost a neighbour's": (
+        BUSY,
+        lambda h: h.redo("beside-busy", 100, 100, 107, pid=40, **EXECUTOR_LOST),
+    ),
+    "a stuck task ran on": (STUCK, lambda h: setattr(h.runs("stuck")[0], "status", "RUNNING")),
+    "a stuck task's neighbour was lost": (
+        REPEATS,
+        lambda h: setattr(h.runs("beside-stuck")[0], "error_code", "executor_lost"),
     ),
     "a dead letter had retries left": (DEAD, lambda h: h.forget("failing")),
     "a retry too many": (DEAD, lambda h: h.run("failing", 100, 103, status="FAILED")),

@@ -1,0 +1,251 @@
+"""Users' code cannot break `tickwheel worker`: tasks that are busy, stuck or signalled."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.installation import eventually
+from tests.support.processes import TICKWHEEL
+
+TASKS = """
+import asyncio, ctypes, os, socket, subprocess, time
+from tickwheel import Worker
+
+worker = Worker()
+kept = []
+
+def note(what):
+    with open("notes", "a") as file:
+        print(what, os.getpid(), file=file)
+
+@worker.on_startup
+def bind():
+    kept.append(socket.create_server(("127.0.0.1", int(os.environ["PORT"]))))
+
+def begin(ctx, seconds):
+    note(ctx.task)
+    return seconds if ctx.attempt == 1 else 0
+
+@worker.task
+def gil(seconds: int, ctx):
+    ctypes.PyDLL(None).sleep(begin(ctx, seconds))
+
+@worker.task
+async def async_gil(seconds: int, ctx):
+    ctypes.PyDLL(None).sleep(begin(ctx, seconds))
+
+@worker.task
+async def loop(seconds: int, ctx):
+    time.sleep(begin(ctx, seconds))
+
+@worker.task
+def thread(seconds: int, ctx):
+    ctypes.CDLL(None).sleep(begin(ctx, seconds))
+
+@worker.task
+async def deaf(seconds: int, ctx):
+    for _ in range(begin(ctx, seconds)):
+        try:
+            await asyncio.sleep(1)
+        except asyncio.CancelledError:
+            pass
+
+@worker.task
+def program(seconds: int, ctx):
+    subprocess.run(["sleep", str(begin(ctx, seconds))], check=True)
+
+@worker.task
+async def neighbour(ctx):
+    note("neighbour")
+    while ctx.attempt == 1 and not os.path.exists("release"):
+        await asyncio.sleep(0.05)
+"""
+SOON = {"backoff": {"initial": "10ms"}}
+
+
+class Site:
+    def __init__(self, tw, folder):
+        self.tw, self.folder, self.processes = tw, folder, []
+        (folder / "tasks.py").write_text(TASKS)
+        (folder / "notes").touch()
+
+    def start(self, *command, **settings):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = {"PORT": str(free.getsockname()[1])}
+        settings = {"worker_lease": "3s", "stuck_grace": "1s"} | settings
+        with (self.folder / "log").open("a") as log:
+            process = subprocess.Popen(
+                command or [TICKWHEEL, "worker", "tasks"],
+                cwd=self.folder,
+                env=self.tw.environment(**settings) | port,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.processes.append(process)
+        return process
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def pids(self, task):
+        notes = map(str.split, (self.folder / "notes").read_text().splitlines())
+        return [int(pid) for name, pid in notes if name == task]
+
+    async def begun(self, task, **job):
+        created = await self.tw.create(type=task, **SOON, **job)
+        await eventually(lambda: self.pids(task))
+        return created
+
+    async def codes(self, job):
+        await self.tw.finished(job)
+        return [run["errorCode"] for run in await self.tw.runs(job)]
+
+
+@pytest.fixture
+def site(tw, tmp_path):
+    site = Site(tw, tmp_path)
+    yield site
+    for process in site.processes:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def is_gone(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+async def status_of(process):
+    await eventually(lambda: process.poll() is not None)
+    return process.returncode
+
+
+IN_PROCESS = (sys.executable, "-c", "import tasks; tasks.worker.run()")
+
+
+@pytest.mark.parametrize(
+    ("task", "command"), [("gil", ()), ("loop", ()), ("loop", IN_PROCESS)], ids=str
+)
+async def test_a_busy_task_and_its_neighbour_run_once(site, task, command):
+    site.start(*command)
+    neighbour = await site.begun("neighbour", maxRetries=0)
+    busy = await site.begun(task, payload=6, maxRetries=0)
+
+    assert await site.codes(busy) == [None]
+    (site.folder / "release").touch()
+    assert await site.codes(neighbour) == [None]
+    assert len(site.pids(task) + site.pids("neighbour")) == 2
+
+
+async def test_a_task_that_blocks_the_loop_in_time_is_not_blamed_for_a_neighbours_timeout(site):
+    site.start(drain_timeout="0s")
+    await site.begun("neighbour", timeout="2s", maxRetries=0)
+    assert await site.codes(await site.begun("loop", payload=5)) == [None]
+    assert "replacing" not in site.log
+
+
+@pytest.mark.parametrize("task", ["thread", "gil", "async_gil", "loop", "deaf", "program"])
+async def test_a_stuck_task_is_logged_ended_and_only_then_retried(site, task):
+    process = site.start()
+    neighbour = await site.begun("neighbour", maxRetries=0)
+    stuck = await site.begun(task, payload=600, timeout="1s")
+    (first,) = site.pids(task)
+    family = [first, *(child.pid for child in psutil.Process(first).children())]
+
+    await eventually(lambda: len(site.pids(task)) == 2)
+
+    assert all(map(is_gone, family))
+    assert await site.codes(stuck) == ["timeout", None]
+    assert await site.codes(neighbour) == ["interrupted", None]
+    assert f"Task {task} of job {stuck['jobId']} has not stopped" in site.log
+    assert f" in {task}\n" in site.log
+    assert process.poll() is None
+
+
+async def test_a_neighbour_may_finish_before_the_process_is_replaced(site):
+    site.start(drain_timeout="120s")
+    neighbour = await site.begun("neighbour")
+    stuck = await site.begun("thread", payload=600, timeout="1s", maxRetries=0)
+    await eventually(lambda: "replacing process" in site.log)
+    (site.folder / "release").touch()
+
+    assert (await site.codes(neighbour), await site.codes(stuck)) == ([None], ["timeout"])
+
+
+@pytest.mark.parametrize("task", ["thread", "gil"])
+async def test_an_aborted_task_that_will_not_stop_is_ended(tw, site, task):
+    site.start()
+    job = await site.begun(task, payload=600)
+    await tw.delete(f"/v1/jobs/{job['jobId']}", abort="true")
+
+    await eventually(lambda: tw.all("/v1/runs", errorCode="aborted"))
+    assert is_gone(site.pids(task)[0])
+
+
+@pytest.mark.parametrize("command", [(), IN_PROCESS], ids=["switched off", "in process"])
+async def test_a_stuck_task_that_cannot_be_ended_shows_as_overdue(tw, site, command):
+    site.start(*command, stuck_grace="1s" if command else "off")
+    job = await site.begun("thread", payload=600, timeout="1s")
+    assert not job["overdue"]
+
+    await tw.until(job, status="RUNNING", overdue=True)
+    assert [run["overdue"] for run in await tw.runs(job)] == [True]
+    environment = os.environ | {"TICKWHEEL_URL": tw.url, "TICKWHEEL_API_KEY": tw.key}
+    status = await asyncio.to_thread(
+        subprocess.run, [TICKWHEEL, "status"], env=environment, capture_output=True, text=True
+    )
+    assert (status.returncode, "will not stop" in status.stdout) == (7, True)
+    await eventually(lambda: "in thread\n" in site.log)
+    assert "replacing" not in site.log
+
+
+async def test_sigterm_ends_a_worker_that_holds_the_gil_and_costs_the_fire_nothing(tw, site):
+    process = site.start()
+    job = await site.begun("gil", payload=600, maxRetries=0)
+    await tw.sql("UPDATE fires SET losses = 4, attempts = 5")
+    process.terminate()
+
+    assert await status_of(process) == 0
+    assert [run["errorCode"] for run in await tw.runs(job)] == ["interrupted"]
+    assert await tw.sql("SELECT state::text, losses FROM fires") == [("pending", 4)]
+
+
+@pytest.mark.parametrize("how", ["killed", "frozen"])
+async def test_nobody_vouches_for_a_worker_that_is_dead_or_frozen(tw, site, how):
+    process = site.start()
+    await site.begun("gil", payload=600)
+    (child,) = site.pids("gil")
+    process.kill() if how == "killed" else os.kill(child, signal.SIGSTOP)
+
+    await eventually(lambda: tw.all("/v1/runs", errorCode="executor_lost"))
+    assert is_gone(child) == (how == "killed")
+
+
+@pytest.mark.parametrize(
+    "command", [None, "sleep 600", "trap 'exit 3' TERM; sleep 600 & wait"], ids=str
+)
+async def test_sigterm_to_every_process_costs_a_running_program_no_retry(tw, site, command):
+    (site.folder / "jobs.yaml").write_text(f'commands:\n  program: "{command}"\n')
+    arguments = ["--commands", "jobs.yaml"] if command else ["tasks"]
+    process = site.start(TICKWHEEL, "worker", *arguments, drain_timeout="60s")
+    job = await tw.create(type="program", payload=600, maxRetries=0)
+    worker = psutil.Process(process.pid)
+    await eventually(lambda: any(p.name() == "sleep" for p in worker.children(recursive=True)))
+
+    for each in [worker, *worker.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            each.terminate()
+
+    assert await status_of(process) == 0
+    assert [run["errorCode"] for run in await tw.runs(job)] == ["interrupted"]
+    assert (await tw.job(job))["status"] in ("SCHEDULED", "CLAIMED")

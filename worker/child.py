@@ -1,0 +1,179 @@
+"""One life of a worker process, as its supervisor sees it."""
+
+import asyncio
+import logging
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import psutil
+
+from ..actors.executor.voucher import Voucher
+from ..config.settings import Settings
+from ..domain.firing.stops import Overdue
+from ..domain.problems import Invalid
+from ..domain.wire import Hello, Outcome
+from .parent import LAST_WORDS, LENGTH_BYTES, Pulse, grace_of, silence_limit, stack_signal
+
+log = logging.getLogger(__name__)
+
+POLL = 0.05
+# Seconds for recording what a dead process left, when the whole worker is to stop.
+LAST_REPORT = 1.5
+
+
+class Child:
+    def __init__(self, command: Sequence[str], stop: asyncio.Event, loaded: asyncio.Event) -> None:
+        """`command` gets the descriptors of a line and of a file for stacks, as two more flags."""
+        self.ended_by_us = False
+        self._stop = stop
+        self._loaded = loaded
+        self._line, theirs = socket.socketpair()
+        self._stacks = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        with theirs:
+            line, stacks = theirs.fileno(), self._stacks.fileno()
+            self._process = subprocess.Popen(
+                [*command, f"--line={line}", f"--stacks={stacks}"], pass_fds=(line, stacks)
+            )
+        self.pid = self._process.pid
+        self._family = psutil.Process(self.pid)
+        self._descendants: set[psutil.Process] = set()
+        self._settings: Settings | None = None
+        self._voucher: Voucher | None = None
+        self._pulse = Pulse(Hello("", [], 0), 0, [])
+        self._heard = 0.0
+        self._deadline: float | None = None  # of its drain
+        self._outcomes: dict[int, Outcome] = {}  # of the attempts that would not stop, by fence
+        self._reported: set[int] = set()
+        self._killed = self._abandoned = False
+
+    def send_signal(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._kill()
+
+    async def run(self) -> int:
+        """Until the process has ended and its attempts are recorded. Gives its status."""
+        with self._stacks, self._line:
+            reader, writer = await asyncio.open_connection(sock=self._line)
+            listening = asyncio.create_task(self._listen(reader))
+            try:
+                while (status := self._process.poll()) is None:
+                    await self._look(writer)
+                    await asyncio.sleep(POLL if self._deadline else 4 * POLL)
+                await asyncio.wait([listening], timeout=POLL)
+            finally:
+                self._process.kill()
+                listening.cancel()
+                writer.close()
+                if self._voucher:
+                    self._voucher.set_needed(False)
+        # A process that crashed has lost its attempts, which is counted when their leases run out.
+        if self._voucher and (self._killed or (status == 0 and self._pulse.running)):
+            await self._record_the_rest(self._voucher)
+        return status
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        with suppress(asyncio.IncompleteReadError, OSError):
+            while True:
+                length = int.from_bytes(await reader.readexactly(LENGTH_BYTES))
+                message = pickle.loads(await reader.readexactly(length))
+                if isinstance(message, Settings):
+                    self._settings = message
+                    self._loaded.set()
+                elif self._settings:
+                    self._pulse, self._heard = message, time.monotonic()
+                    self._voucher = self._voucher or Voucher(self._settings, message.hello)
+
+    async def _look(self, writer: asyncio.StreamWriter) -> None:
+        now, settings, voucher = time.monotonic(), self._settings, self._voucher
+        if settings is None:
+            if self._stop.is_set():  # it is still importing, and has nothing to drain
+                self._kill()
+            return
+        overdue = {attempt.fence: attempt for attempt in self._pulse.overdue}
+        silent = now - self._heard > silence_limit(settings)
+        if voucher:
+            hello = self._pulse.hello
+            voucher.hello = Hello(hello.worker_id, [], 0) if self._deadline else hello
+            voucher.set_needed(silent and not self._is_frozen())
+            overdue = voucher.overdue | overdue
+            await self._report(voucher.overdue)
+        if self._deadline is None:
+            self._consider_a_drain(writer, settings, list(overdue.values()), now)
+            return
+        with suppress(psutil.Error):
+            if self._pulse.running or silent:
+                self._descendants.update(self._family.children(recursive=True))
+        # Without an answer from the process itself, only an attempt in time is worth waiting for.
+        hopeless = silent and voucher and voucher.in_time == 0 and self.ended_by_us
+        if hopeless or now > self._deadline + (0 if silent else LAST_WORDS):
+            log.warning("Killing process %d, which has not ended by itself", self.pid)
+            self._kill()
+
+    def _consider_a_drain(
+        self, writer: asyncio.StreamWriter, settings: Settings, overdue: list[Overdue], now: float
+    ) -> None:
+        stuck = [attempt for attempt in overdue if now - attempt.since >= grace_of(settings)]
+        if not (stuck or self._stop.is_set()):
+            return
+        if not self._stop.is_set():
+            log.error("%s: replacing process %d", stuck[0], self.pid)
+            self.ended_by_us = True
+        self._outcomes = {attempt.fence: attempt.outcome for attempt in overdue}
+        self._deadline = now + settings.drain_timeout.total_seconds()
+        with suppress(psutil.Error):
+            self._descendants.update(self._family.children(recursive=True))
+        writer.write(b".")
+
+    def _is_frozen(self) -> bool:
+        """A process that is stopped is not busy, and loses its leases like a dead one."""
+        with suppress(psutil.Error):
+            return self._family.status() == psutil.STATUS_STOPPED
+        return True
+
+    async def _report(self, overdue: dict[int, Overdue]) -> None:
+        """For a process that holds the GIL, and so cannot say where."""
+        if new := [attempt for fence, attempt in overdue.items() if fence not in self._reported]:
+            self._reported.update(overdue)
+            self._stacks.truncate(0)
+            self._process.send_signal(stack_signal())
+            await asyncio.sleep(2 * POLL)
+            threads = os.pread(self._stacks.fileno(), 1 << 20, 0).decode().split("\n\n")
+            in_tasks = [thread for thread in threads if "worker/runner.py" in thread]
+            for attempt in new[1:]:
+                log.warning("%s", attempt)
+            shown = "\n".join(in_tasks or threads).rstrip()
+            log.warning("%s. Its process is blocked, with these threads:\n%s", new[0], shown)
+
+    def _kill(self) -> None:
+        self._killed = self.ended_by_us = True
+        self._process.kill()
+
+    async def _record_the_rest(self, voucher: Voucher) -> None:
+        # A program that a task started is part of its attempt.
+        for descendant in self._descendants:
+            with suppress(psutil.Error):
+                descendant.kill()
+        outcomes = self._outcomes | {a.fence: a.outcome for a in self._pulse.overdue}
+        recording = asyncio.create_task(voucher.end_all(outcomes))
+        assert self._settings
+        # After a lease's length, the nodes record them as lost.
+        deadline = time.monotonic() + self._settings.worker_lease.total_seconds()
+        while not recording.done() and not self._abandoned and time.monotonic() < deadline:
+            if self._stop.is_set():
+                deadline = min(deadline, time.monotonic() + LAST_REPORT)
+            await asyncio.wait([recording], timeout=POLL)
+        recording.cancel()
+        try:
+            await recording
+        except (asyncio.CancelledError, Invalid):
+            log.warning("The attempts of process %d run again once their leases end", self.pid)
