@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.installation import FAILURE, SUCCESS
 from tests.support.tasks import Task, no_fires_left, refusal, runs_reach, time_of
-from tickwheel.domain.wire import Outcome
+from tickwheel.domain.wire import Claim, Outcome, Release
+from tickwheel.store.fires.start import release
 
 LATER = {"type": "t", "schedule": {"runAt": "2100-01-01T00:00:00Z"}}
 DAILY = {"type": "t", "schedule": {"cron": "@daily"}}
@@ -127,6 +128,21 @@ async def test_a_put_outlives_the_loss_of_the_attempt_that_it_waits_for(tw):
 
     await lost.kill()
     await tw.executor({"u": (second := Task())})
+
+    assert (await tw.finished(job))["status"] == "SUCCEEDED"
+    assert payloads(second) == [b"2"]
+
+
+async def test_a_put_runs_once_if_the_attempt_that_it_waits_for_is_handed_back(tw):
+    await tw.executor({"t": (first := Task(held=True)), "u": (second := Task())}, lease=600)
+    job = await tw.put("/v1/jobs/n", {"type": "t", "payload": 1})
+    fire = (await first.started())[0].fire
+    await tw.put("/v1/jobs/n", {"type": "u", "payload": 2})
+
+    ((token,),) = await tw.sql("SELECT token FROM fires WHERE fence = $1", fire.fence)
+    claims = [Claim(fire.job_id, fire.scheduled_for, fire.fence)]
+    async with tw.db.transaction() as session:
+        assert await release(session, Release(token=token, claims=claims)) == {}
 
     assert (await tw.finished(job))["status"] == "SUCCEEDED"
     assert payloads(second) == [b"2"]
