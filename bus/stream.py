@@ -56,6 +56,7 @@ class Stream:
         self._replicas = replicas
         self._too_few = Outage(log)
         self._logged = 0
+        self._was_alone = False
 
     async def create(self) -> None:
         try:
@@ -70,7 +71,16 @@ class Stream:
         info = await ask(self._bus, f"STREAM.INFO.{self._name}", {})
         # As the server gave it: nats-py's class would drop the fields that it does not know.
         config = info["config"]
-        has, clustered = config["num_replicas"], bool(info.get("cluster", {}).get("name"))
+        cluster = info.get("cluster", {})
+        has, clustered = config["num_replicas"], bool(cluster.get("name"))
+        # If requests for one and for three race, NATS 2.9 makes one copy and calls it three. A
+        # stream that is being raised may look the same for a moment, hence the second look.
+        was_alone = self._was_alone
+        self._was_alone = has > 1 and bool(cluster.get("leader")) and not cluster.get("replicas")
+        if self._was_alone:
+            if was_alone:
+                await self._update(config, 1)
+            return
         wanted = self._replicas or (REPLICAS if clustered else 1)
         if has < wanted:
             short = f"the stream {self._name} has {has} of {wanted} replicas"
@@ -78,9 +88,7 @@ class Stream:
                 self._too_few.report(f"{short}: NATS is not a cluster")
                 return
             try:
-                await ask(
-                    self._bus, f"STREAM.UPDATE.{self._name}", config | {"num_replicas": wanted}
-                )
+                await self._update(config, wanted)
             except Refused as error:
                 self._too_few.report(f"{short}, so losing a server can stop fires: {error.detail}")
                 return
@@ -90,6 +98,9 @@ class Stream:
             log.info("the stream %s has %d replica%s", self._name, has, "s" * (has > 1))
             self._logged = has
         self._too_few.end()
+
+    async def _update(self, config: dict[str, Any], replicas: int) -> None:
+        await ask(self._bus, f"STREAM.UPDATE.{self._name}", config | {"num_replicas": replicas})
 
     async def _create(self, replicas: int) -> None:
         config = api.StreamConfig(

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import nats
 import pytest
@@ -84,13 +84,33 @@ async def test_two_servers_get_one_replica_and_a_third_unadvertised_one_raises_i
     first, _ = join("a"), join("b")
     await idle.start_node(nats_url=first.url)
     await idle.until(await idle.create(target=receiver.url), status="SUCCEEDED")
-    assert (await config_of(first, idle)).num_replicas == 1
     await eventually(lambda: "has 1 of 3 replicas" in caplog.text)
+
+    # Two nodes make it at once: one has been refused three replicas, and the other not yet.
+    client = await nats.connect(first.url)
+    streams, name = client.jsm(), f"{idle.namespace}_fires"
+    config = await config_of(first, idle)
+    await streams.delete_stream(name)
+    racing = [client.jsm(timeout=1).add_stream(config, num_replicas=count) for count in (1, 3)]
+    await asyncio.gather(*racing, return_exceptions=True)
+
+    async def admits_to_one():
+        with suppress(nats.errors.Error):
+            return (await streams.stream_info(name)).config.num_replicas == 1
+
+    await eventually(admits_to_one)
 
     await asyncio.to_thread(join, "c")
     await eventually(lambda: "from 1 to 3" in caplog.text)
     await idle.until(await idle.create(target=receiver.url), status="SUCCEEDED")
     assert (await config_of(first, idle)).num_replicas == 3
+
+    async def has_three_consumers():
+        with suppress(nats.errors.Error):
+            return len((await streams.consumer_info(name, "webhook")).cluster.replicas or ()) == 2
+
+    await eventually(has_three_consumers)
+    await client.close()
 
 
 async def test_an_account_that_requires_max_bytes_works_up_to_its_max_consumers(
@@ -108,16 +128,18 @@ async def test_an_account_that_requires_max_bytes_works_up_to_its_max_consumers(
     assert "`task` has no consumer" in caplog.text
 
 
-async def test_a_full_stream_is_told_of_until_it_takes_fires_again(tw, receiver, caplog):
-    client = await nats.connect(tw.nats_url)
-    config = (await client.jsm().stream_info(f"{tw.namespace}_fires")).config
-    await client.jsm().update_stream(config, max_bytes=1000)
-    await client.jetstream().publish(f"{tw.namespace}.fires.litter", b"x" * 900)
-    job = await tw.create(target=receiver.url)
-    await assert_held_up(tw, caplog, "queue_refuses", "maximum bytes exceeded")
-    await client.jsm().update_stream(config, max_bytes=-1)
+async def test_a_full_store_is_told_of_until_it_takes_fires_again(serve, idle, receiver, caplog):
+    server = serve(account("max_file: 64KB"))
+    await idle.start_node(nats_url=server.url)
+    client = await nats.connect(server.url)
+    streams = client.jetstream()
+    await streams.add_stream(name="neighbour")
+    await streams.publish("neighbour", b"x" * 60_000)
+    job = await idle.create(target=receiver.url, payload="x" * 10_000)
+    await assert_held_up(idle, caplog, "queue_refuses", "resource limits exceeded")
+    await streams.delete_stream("neighbour")
     await client.close()
-    await assert_recovers(tw, job)
+    await assert_recovers(idle, job)
 
 
 async def test_a_full_postgres_disk_is_told_of(idle, receiver, caplog, monkeypatch):
