@@ -94,7 +94,7 @@ def test_the_user_column_is_detected_or_asked_about(tmp_path):
     assert "runuser" not in convert("@daily php /srv/cron.php").stdout
     for doubtful in ("@daily deploy /opt/x", "@daily root /opt/x\n@daily /opt/y"):
         result = convert(doubtful)
-        assert (result.exit_code, result.stdout) == (1, "")
+        assert (result.exit_code, result.stdout) == (2, "")
         assert "<stdin>:1: is `" in result.stderr
     assert "deploy /opt/x" in convert("@daily deploy /opt/x", "--no-system").stdout
     (tmp_path / "cron.d").mkdir()
