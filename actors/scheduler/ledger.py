@@ -47,6 +47,9 @@ from ..membership import LONGEST_GAP, Membership
 log = logging.getLogger(__name__)
 
 MOST_REQUESTS = 10_000
+# The attempts in an answer to `vouch`, and the room for each, there and in the report of its end.
+MOST_HELD = 200
+HELD_BYTES = 320
 
 Denials = dict[int, Denial]
 Request = TypeVar("Request", Start, Renew, Finish, Release)
@@ -115,8 +118,9 @@ class Ledger:
                 denials = await _submit(self._releases, json.decode(body, type=Release))
             case "vouch":
                 worker_id = json.decode(body, type=Vouch).worker_id
+                most = min(MOST_HELD, self._bus.room // HELD_BYTES)
                 async with self._db.session(LONGEST_GAP) as session:
-                    return Vouched(await vouch(session, worker_id))
+                    return Vouched(await vouch(session, worker_id, most))
             case "hello":
                 return await self._welcome(json.decode(body, type=Hello))
             case _:

@@ -134,9 +134,9 @@ async def renew(session: Session, claims: Sequence[Claim]) -> dict[int, Denial]:
     return stops | await denials_of(session, [c for c in claims if c.fence not in renewed])
 
 
-async def vouch(session: Session, worker_id: str) -> list[Held]:
-    """Extends all of an executor's leases. Gives as many attempts as fit the smallest message."""
-    return await session.rows(SQL["vouch"], Held, worker_id=worker_id, most=200)
+async def vouch(session: Session, worker_id: str, most: int) -> list[Held]:
+    """Extends all of an executor's leases. Gives the first `most` of its attempts."""
+    return await session.rows(SQL["vouch"], Held, worker_id=worker_id, most=most)
 
 
 async def release(session: Session, request: Release) -> dict[int, Denial]:

@@ -1,6 +1,7 @@
 """Servers as people run them: fires get through, or the log, `status` and a metric say why not."""
 
 import asyncio
+import json
 import logging
 from contextlib import ExitStack, suppress
 
@@ -8,7 +9,7 @@ import nats
 import pytest
 
 from tests.support.command_line import tickwheel
-from tests.support.installation import SUCCESS, eventually
+from tests.support.installation import PATIENCE, SUCCESS, eventually
 from tickwheel.actors.scheduler import queue_keeper, reaper
 from tickwheel.cli.embedded import NatsServer, free_port
 from tickwheel.domain.wire import Outcome
@@ -227,13 +228,18 @@ async def test_an_executors_requests_fit_a_small_max_payload(serve, idle, caplog
         return Outcome("FAILED", result=f'"{"é" * 7000}"', error="\x01" * 7000 + "end", retry=False)
 
     handlers = {"wait": wait, "chatter": chatter}
-    await idle.executor(handlers, nats_url=server.url, concurrency=300)
+    executor = await idle.executor(handlers, nats_url=server.url, concurrency=300)
     await idle.create_many([{"type": "wait"}] * 150)
     await eventually(lambda: len(started) == 150)
     (before,) = await idle.sql("SELECT max(lease_until) FROM fires")
     await eventually(
         lambda: idle.sql("SELECT FROM fires HAVING min(lease_until) > $1", before["max"])
     )
+    client = await nats.connect(server.url)
+    vouch = json.dumps({"worker_id": executor.subject}).encode()
+    reply = await client.request(f"{idle.namespace}.ledger.any.vouch", vouch, timeout=PATIENCE)
+    await client.close()
+    assert json.loads(reply.data)["attempts"]
     go.set()
     run = (await idle.until(await idle.create(type="chatter"), status="FAILED"))["lastRun"]
     assert run["error"].endswith("\x01end")
