@@ -28,7 +28,7 @@ def status(context: click.Context, window: str, as_json: bool) -> None:
     """Show nodes, workers, backlog and lateness.
 
     Exits with 7 if fires cannot start: no node schedules, a task that is due has no worker, or
-    NATS or Postgres will not take them.
+    NATS or Postgres will not take them. Also if an attempt runs on after its timeout or abort.
     """
     client = connect()
     stats, tasks, now = client.stats(window), client.tasks(), datetime.now(UTC)

@@ -67,6 +67,8 @@ def worker(
         arguments = [f"--commands={commands}" if target is None else target]
         arguments += [f"--concurrency={concurrency}"] * bool(concurrency)
         arguments += ["--child"] * (processes > 1)
+        if commands:
+            _command_worker(commands)  # its mistakes are told before anything starts
         configure_logging(settings)
         sys.exit(_supervise(arguments, processes))
     found = _command_worker(commands) if commands else _load(target or "")

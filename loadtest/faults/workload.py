@@ -69,7 +69,10 @@ class Workload:
     def hog(self, kind: Hog, lease: float) -> Plan:
         """A job whose task is busy for longer than a lease, or never stops."""
         schedule, times = _once(0)
-        fields = {"type": TASK if kind == "blocking" else HOG_TASK, "schedule": schedule}
+        fields: dict[str, object] = {
+            "type": TASK if kind == "blocking" else HOG_TASK,
+            "schedule": schedule,
+        }
         if kind == "stuck":
             fields["timeout"] = "2s"
         seconds = 3600 if kind == "stuck" else lease + 3

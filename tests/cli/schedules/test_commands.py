@@ -102,9 +102,10 @@ async def test_a_timeout_ends_the_whole_group(tw, start):
 
 
 async def test_an_abort_ends_the_group_and_endless_output_takes_no_memory(tw, start):
-    worker = psutil.Process(start().process.pid)
+    supervisor = psutil.Process(start().process.pid)
     jobs = [await tw.create(type=task) for task in ("family", "flood")]
     processes = await family()
+    (worker,) = supervisor.children()
     await eventually(Path("flooded").exists, timeout=90)
     assert worker.memory_info().rss < 250_000_000
     for job in jobs:
