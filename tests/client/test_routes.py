@@ -48,7 +48,8 @@ def test_every_route_has_a_method_that_can_give_each_of_its_fields(name):
     assert set(call.body or ()) == names(route.body) - ({"name"} if name == "putJob" else set())
     assert (call.answer.wrapper if isinstance(call.answer, Whole) else call.answer) == route.answer
     assert (call.idempotency_key is not None) == route.idempotent
-    assert (call.if_version is not None) == route.conditional
+    # Only a single job has a version. Other routes take a condition on existence alone.
+    assert (call.if_version is not None) == (route.conditional and "{jobId}" in route.path)
 
 
 def test_every_field_of_a_schedule_is_an_argument():
