@@ -142,6 +142,8 @@ class Worker:
         if parent:
             parent.introduce(settings)
         async with AsyncExitStack() as stack:
+            # The watch ends last, or a supervisor would take slow hooks for a blocked process.
+            watching = stack.enter_context(ExitStack())
             traces = ExitStack()
             traces.enter_context(tracing("tickwheel-worker"))
             stack.push_async_callback(asyncio.to_thread, traces.close)  # flushing blocks
@@ -166,7 +168,7 @@ class Worker:
             )
             watch = Watch(self._executor, settings, parent)
             watch.start()
-            stack.callback(watch.close)
+            watching.callback(watch.close)
             self._actors = asyncio.create_task(self._supervise(bus, worker_id, stop))
             stack.push_async_callback(lambda: self._actors)
             stack.callback(stop.set)

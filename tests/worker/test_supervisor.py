@@ -29,6 +29,11 @@ def note(what):
 def bind():
     kept.append(socket.create_server(("127.0.0.1", int(os.environ["PORT"]))))
 
+@worker.on_shutdown
+def tidy():
+    time.sleep(float(os.environ.get("TICKWHEEL_TIDYING", 0)))
+    note("tidied")
+
 def begin(ctx, seconds):
     note(ctx.task)
     return seconds if ctx.attempt == 1 else 0
@@ -172,14 +177,15 @@ async def test_a_stuck_task_is_logged_ended_and_only_then_retried(site, task):
     assert process.poll() is None
 
 
-async def test_a_neighbour_may_finish_before_the_process_is_replaced(site):
-    site.start(drain_timeout="120s")
+async def test_neighbours_and_hooks_may_finish_before_the_process_is_replaced(site):
+    site.start(drain_timeout="120s", tidying=2)
     neighbour = await site.begun("neighbour")
     stuck = await site.begun("thread", payload=600, timeout="1s", maxRetries=0)
     await eventually(lambda: "replacing process" in site.log)
     (site.folder / "release").touch()
 
     assert (await site.codes(neighbour), await site.codes(stuck)) == ([None], ["timeout"])
+    assert site.pids("tidied") == site.pids("thread")
 
 
 @pytest.mark.parametrize("task", ["thread", "gil"])
