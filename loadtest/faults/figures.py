@@ -53,5 +53,6 @@ def _delays(case: Case, phase: Phase) -> Iterator[float]:
         if plain and len(order.changes) == 1 and runs[-1].status == "SUCCEEDED":
             since = max(due(runs[-1]) / 1000, order.changes[0].answered)
             for receipt in case.receipts_of(runs[-1]):
-                if receipt.at >= phase.began and since <= phase.ended:
+                # An attempt that runs on into the next scenario would bring in its faults.
+                if receipt.at >= phase.began and since + order.work.seconds <= phase.ended:
                     yield receipt.at - since
