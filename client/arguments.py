@@ -58,6 +58,8 @@ class JobOptions(ScheduleFields, total=False):
     catch_up: CatchUp | None
     deadline: Duration | None
     limit_name: str | None
+    limit_key: str | None
+    priority: int | None
     paused: bool
 
 

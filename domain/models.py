@@ -22,6 +22,7 @@ RunStatus = Literal["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", 
 Overlap = Literal["allow", "skip", "queue"]
 CatchUp = Literal["latest", "all", "none"]
 WaitingFor = Literal["worker", "capacity", "limit", "previousRun", "retry"]
+WaitingReason = Literal["worker", "capacity", "limit", "previousRun", "retry", "hold"]
 AlertKind = Literal["failed", "recovered", "late", "skipped"]
 Action = Literal[
     "created", "edited", "paused", "resumed", "triggered", "backfilled", "replayed", "cancelled"
@@ -76,6 +77,13 @@ class Run(Model):
     overdue: Annotated[bool, Meta(description="It still runs, after its timeout or abort")] = False
 
 
+class Waiting(Model):
+    """Why a job's fire has not started."""
+
+    reason: Open[WaitingReason]
+    detail: str
+
+
 class Job(Model):
     """A task, its payload and a schedule."""
 
@@ -118,6 +126,9 @@ class Job(Model):
     overdue: Annotated[bool, Meta(description="An attempt runs on after its timeout or abort")] = (
         False
     )
+    limit_key: str | None = None
+    priority: int = 0
+    waiting: Waiting | None = None
 
 
 class Page(Model, Generic[T]):
@@ -186,6 +197,14 @@ class Preview(Model):
     warnings: Annotated[list[str], Meta(description="Likely mistakes in the schedule")] = []
 
 
+class PerKey(Model):
+    """What a limit allows each `limitKey`."""
+
+    concurrency: int | None
+    rate: int | None
+    per: str | None
+
+
 class Limit(Model):
     """A cap that jobs share across the cluster."""
 
@@ -194,6 +213,8 @@ class Limit(Model):
     rate: int | None
     per: str | None
     running: int
+    per_key: PerKey | None = None
+    waiting: Annotated[int, Meta(description="Due fires that the limit holds back")] = 0
 
 
 class Alert(Model):
@@ -222,6 +243,7 @@ class TaskInfo(Model):
     overdue: Annotated[
         int, Meta(description="Attempts that run on after their timeout or abort")
     ] = 0
+    ready: Annotated[int, Meta(description="Those of the backlog that only lack a slot")] = 0
 
 
 class Lateness(Model):

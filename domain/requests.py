@@ -51,6 +51,8 @@ class JobRequest(Request):
     deadline: Duration | UnsetType | None = UNSET
     limit_name: str | UnsetType | None = UNSET
     paused: bool | UnsetType = UNSET
+    limit_key: str | UnsetType | None = UNSET
+    priority: Annotated[int, Meta(ge=-100, le=100)] | UnsetType | None = UNSET
 
 
 class BatchRequest(Request):

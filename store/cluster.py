@@ -8,6 +8,7 @@ from msgspec import json
 
 from ..domain.claiming.roster import ExecutorEntry, NodeEntry, Roster
 from ..domain.wire import Hello
+from .migrate import migrations
 from .session import Session
 from .statements import statements_of
 
@@ -15,6 +16,8 @@ SQL = statements_of(__file__)
 
 NODE_LEASE = 4.0
 EXECUTOR_LEASE = 5.0
+
+_SCHEMA_VERSION = max(migrations())
 
 
 class _Alive(NamedTuple):
@@ -36,6 +39,7 @@ async def heartbeat(
         first_bucket=buckets.start,
         last_bucket=buckets.stop - 1,
         lease=NODE_LEASE,
+        schema_version=_SCHEMA_VERSION,
     )
     return alive.now, Roster(
         json.decode(alive.nodes, type=list[NodeEntry]),

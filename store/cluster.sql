@@ -1,7 +1,8 @@
 -- name: heartbeat
 WITH me AS (
-    INSERT INTO nodes (id, roles, first_bucket, last_bucket, lease_until)
-    VALUES (:node_id, :roles, :first_bucket, :last_bucket, now() + :lease::float8 * interval '1s')
+    INSERT INTO nodes (id, roles, first_bucket, last_bucket, lease_until, schema_version)
+    VALUES (:node_id, :roles, :first_bucket, :last_bucket, now() + :lease::float8 * interval '1s',
+            :schema_version)
     ON CONFLICT (id) DO UPDATE
     SET roles = excluded.roles, first_bucket = excluded.first_bucket,
         last_bucket = excluded.last_bucket, lease_until = excluded.lease_until

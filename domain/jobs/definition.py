@@ -59,3 +59,13 @@ class Definition(Struct, frozen=True, kw_only=True):
     limit_name: Annotated[
         str | None, Plain(NAME, "Limit", "A limit that the job shares with others")
     ] = None
+    limit_key: Annotated[
+        str | None,
+        Plain(Kind(str), "Limit key", "Whose share of the limit's `perKey` the job uses"),
+    ] = None
+    priority: Annotated[
+        int,
+        Plain(
+            whole_number(-100, 100), "Priority", "Of a tenant's due fires, the higher start first"
+        ),
+    ] = 0

@@ -34,7 +34,7 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
     # Inserts of one name wait for each other, so names go in one order.
     jobs = sorted(jobs, key=lambda job: (job.definition.name or "", job.tenant))
     definitions = [job.definition for job in jobs]
-    lanes = [lane_key(job.tenant, job.definition) for job in jobs]
+    lanes = [lane_key(job.tenant, job.definition, is_alert=job.is_alert) for job in jobs]
     policies = once([policy_of(definition) for definition in definitions])
     with _claiming_names():
         await session.run(
