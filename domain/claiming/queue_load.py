@@ -33,7 +33,7 @@ class Traffic:
             self._rates[task] = (self._rate(task, now) + count / _RATE_MEMORY, now)
 
     def see(self, lane: str, now: float) -> None:
-        tenant, task, _, _ = lane_of(lane)
+        tenant, task, *_ = lane_of(lane)
         self._tenants.setdefault(task, {})[tenant] = now
 
     def begin_count(self) -> None:
