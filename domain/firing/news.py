@@ -20,6 +20,8 @@ class News(Struct, omit_defaults=True):
     ended: dict[str, int] = {}  # by lane: attempts that ended
     roster_changed: bool = False
     troubles: list[str] = []  # sent alone, with each heartbeat, while the origin has any
+    limits: list[tuple[str, str]] = []  # tenant and name: put or deleted
+    lifted: list[tuple[str, str]] = []  # tenant and task: no longer held
 
     def hint(self, lane: str, due_at: datetime, bucket: int, *, head: bool = False) -> None:
         hints = self.heads if head else self.pending
@@ -33,4 +35,5 @@ class News(Struct, omit_defaults=True):
         self.leased[lane] = self.leased.get(lane, 0) + change
 
     def __bool__(self) -> bool:
-        return bool(self.pending or self.heads or self.leased or self.ended or self.roster_changed)
+        of_fires = self.pending or self.heads or self.leased or self.ended
+        return bool(of_fires or self.roster_changed or self.limits or self.lifted)
