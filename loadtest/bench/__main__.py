@@ -17,7 +17,8 @@ from loadtest.bench.options import Options
 from loadtest.bench.profiling import PY_SPY
 from loadtest.bench.results import Results, read_results
 from loadtest.bench.rows import ROWS
-from loadtest.bench.rows.burst import PEERS
+from loadtest.bench.rows.burst import PEERS as BURST_PEERS
+from loadtest.bench.rows.default import CELERY
 from loadtest.bench.runner import RESULTS_FILE, run_rows
 from loadtest.children import RunFailed
 from tickwheel.cli.embedded import ServerProblem
@@ -36,6 +37,7 @@ _FIXED = {
     "log_level",
     "log_format",
 }
+PEERS = (*BURST_PEERS, CELERY)
 _ROW_LINES = "\n".join(f"{name:15}{row.seconds:5} s  {row.title}" for name, row in ROWS.items())
 _HELP = f"""Measure Tickwheel on this machine, with private Postgres and NATS servers.
 

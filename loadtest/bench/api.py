@@ -22,13 +22,13 @@ class Api:
     """One tenant's view of one node."""
 
     def __init__(self, session: aiohttp.ClientSession, url: str, key: str) -> None:
-        self._session, self._url = session, url
+        self._session, self.url, self.key = session, url, key
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
     async def call(self, path: str, body: object = None) -> bytes:
         method, data = ("GET", None) if body is None else ("POST", json.encode(body))
         async with self._session.request(
-            method, self._url + path, data=data, headers=self._headers
+            method, self.url + path, data=data, headers=self._headers
         ) as reply:
             content = await reply.read()
         if reply.status >= 300:

@@ -14,6 +14,7 @@ DIRECTORY_VARIABLE = "BENCH_RECORDS"
 TASKS_VARIABLE = "BENCH_TASKS"
 # What a row measures, and the stored backlog that runs beside it.
 MEASURED, STOCK = "measured", "stock"
+CREATED = "created"  # when a producer began to create each job
 READY = "Ready for"  # as a Tickwheel worker says it
 
 _RECORD_BYTES = 16
@@ -35,6 +36,17 @@ class Recorder:
         with self._file.open("ab") as file:
             self._values.tofile(file)
         del self._values[:]
+
+
+class BlockingRecorder:
+    """For a process without an event loop, or one that forks: it writes each record at once."""
+
+    def __init__(self, stream: str = MEASURED) -> None:
+        file = Path(os.environ[DIRECTORY_VARIABLE]) / f"{stream}-{os.getpid()}.records"
+        self._file = file.open("ab", buffering=0)
+
+    def note(self, number: int) -> None:
+        self._file.write(array("d", (number, time.time())))
 
 
 class Records:

@@ -58,7 +58,7 @@ async def test_fires_that_never_run_fail_the_row(tmp_path, monkeypatch):
     ("argument", "complaint"),
     [
         ("sprint", "'sprint' is not one of"),
-        ("--peers=celery", "there is no peer `celery`"),
+        ("--peers=cron", "there is no peer `cron`"),
         ("--set=pack=false", "not `pack`"),
         ("--postgres=fsync", "NAME=VALUE"),
         ("--report", "has no results"),

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from loadtest.bench.results import Sheet
-from loadtest.bench.rows import burst, fairness, paced, stored
+from loadtest.bench.rows import burst, default, fairness, paced, stored
 from loadtest.bench.site import Site
 
 
@@ -22,6 +22,7 @@ ROWS = {
     "cron": Row("100,000 `* * * * *` jobs in mixed zones", burst.cron, 60),
     "webhooks": Row("20,000 signed webhooks to a loopback receiver", burst.webhooks, 20),
     "create": Row("Creating jobs", stored.create, 12),
+    "default": Row("Jobs created one by one and run, and Celery", default.against_celery, 35),
     "overdue": Row("100,000, then 1,000,000 overdue jobs", stored.overdue, 30),
     "growth": Row("100,000, then 1,000,000 stored jobs and runs", stored.growth, 35),
     "idle": Row("Idle, with 1,000,000 future jobs", paced.idle, 20),
