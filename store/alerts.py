@@ -1,5 +1,6 @@
 """Alerts: their definitions, and the events that await a message."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
@@ -38,6 +39,27 @@ class Incident(NamedTuple):
     fires: int = 1
 
 
+class _Events(NamedTuple):
+    kind: AlertKind
+    total: int
+    samples: list[str]  # JSON
+
+
+class Taken(NamedTuple):
+    key: AlertKey
+    target: str
+    events: list[_Events]
+
+    def groups(self) -> list[Group]:
+        """Raises `DecodeError`."""
+        groups = []
+        for kind, count, texts in self.events:
+            samples = [s for text in texts for s in json.decode(text, type=list[Sample])]
+            jobs = list({sample.job_id: sample for sample in samples}.values())
+            groups.append(Group(kind=kind, count=count, jobs=jobs[:SAMPLES]))
+        return groups
+
+
 async def put_alert(session: Session, tenant: str, alert: StoredAlert) -> None:
     await session.run(SQL["put_alert"], tenant=tenant, **alert._asdict())
 
@@ -50,32 +72,35 @@ async def delete_alert(session: Session, key: AlertKey) -> bool:
     return bool(await session.value(SQL["delete_alert"], **key._asdict()))
 
 
-async def alerts_to_visit(session: Session) -> list[AlertKey]:
-    return await session.rows(SQL["alerts_to_visit"], AlertKey)
-
-
-async def lock_alert(session: Session, key: AlertKey) -> StoredAlert | None:
-    return next(iter(await session.rows(SQL["lock_alert"], StoredAlert, **key._asdict())), None)
-
-
 async def note_incidents(session: Session, incidents: Sequence[Incident]) -> None:
     """Within the transaction that caused them, so that none is lost."""
     if incidents:
         await session.run(SQL["note_incidents"], **columns(incidents, Incident), samples=SAMPLES)
 
 
-async def note_late_fires(session: Session, key: AlertKey) -> None:
-    """Notes the fires that have become late since the locked alert last looked."""
-    await session.run(SQL["note_late_fires"], **key._asdict(), samples=SAMPLES)
+async def note_late_fires(session: Session, seconds: float) -> None:
+    """For all alerts, the fires that have become late since the last check. Needs a transaction."""
+    for check in await session.records(SQL["begin_late_check"], milliseconds=int(seconds * 1000)):
+        await session.run(
+            SQL["note_late_fires"],
+            checked_at=check["checked_at"],
+            now=check["now"],
+            samples=SAMPLES,
+        )
 
 
-async def take_events(session: Session, key: AlertKey) -> list[Group]:
-    """Unless the locked alert is cooling down: its events by kind. It then cools down."""
-    if not await session.value(SQL["begin_cooldown"], **key._asdict()):
-        return []
-    groups = []
-    for row in await session.records(SQL["take_events"], **key._asdict(), samples=SAMPLES):
-        samples = [s for text in row["samples"] for s in json.decode(text, type=list[Sample])]
-        jobs = list({sample.job_id: sample for sample in samples}.values())
-        groups.append(Group(kind=row["kind"], count=row["count"], jobs=jobs[:SAMPLES]))
-    return groups
+async def alerts_with_news(session: Session) -> list[AlertKey]:
+    """Those that have events, and are not cooling down."""
+    return await session.rows(SQL["alerts_with_news"], AlertKey)
+
+
+async def take_events(session: Session, keys: Sequence[AlertKey]) -> list[Taken]:
+    """Of those alerts that are neither locked nor cooling down. They then cool down."""
+    rows = await session.records(SQL["begin_cooldowns"], **columns(keys, AlertKey))
+    targets = {AlertKey(tenant, name): target for tenant, name, target in rows}
+    events = defaultdict(list)
+    for tenant, name, *of_kind in await session.records(
+        SQL["take_events"], **columns(targets, AlertKey), samples=SAMPLES
+    ):
+        events[AlertKey(tenant, name)].append(_Events(*of_kind))
+    return [Taken(key, targets[key], its) for key, its in events.items()]

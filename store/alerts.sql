@@ -16,15 +16,6 @@ WHERE tenant = :tenant AND coalesce(name = :name, true) ORDER BY name;
 WITH events AS (DELETE FROM alert_events WHERE tenant = :tenant AND alert = :name)
 DELETE FROM alerts WHERE tenant = :tenant AND name = :name RETURNING true;
 
--- name: alerts_to_visit
-SELECT tenant, name FROM alerts
-WHERE 'late' = ANY (kinds) OR quiet_until <= now() AND EXISTS (
-    SELECT FROM alert_events e WHERE e.tenant = alerts.tenant AND e.alert = alerts.name OFFSET 0);
-
--- name: lock_alert
-SELECT name, target, kinds, labels, late_after, cooldown FROM alerts
-WHERE tenant = :tenant AND name = :name FOR UPDATE SKIP LOCKED;
-
 -- name: note_incidents
 -- One row for each kind of incident and each alert that watches for it.
 INSERT INTO alert_events (tenant, alert, kind, count, samples)
@@ -40,55 +31,93 @@ LATERAL (SELECT name FROM alerts
            AND labels <@ coalesce(j.labels, '{}') OFFSET 0) a
 GROUP BY j.tenant, a.name, i.kind;
 
+-- name: begin_late_check
+SELECT checked_at, greatest(checked_at, now()) AS now,
+    set_config('statement_timeout', :milliseconds::integer::text, true)
+FROM late_checks WHERE id AND EXISTS (SELECT FROM alerts WHERE 'late' = ANY (kinds))
+FOR UPDATE SKIP LOCKED;
+
 -- name: note_late_fires
--- Each fire is looked at once: when it has been due for the alert's `late_after`.
-WITH RECURSIVE checked AS (
-    SELECT labels, late_until AS since, greatest(late_until, now() - late_after) AS until
-    FROM alerts WHERE tenant = :tenant AND name = :name
-), advanced AS (
-    UPDATE alerts SET late_until = (SELECT until FROM checked)
-    WHERE tenant = :tenant AND name = :name
-), lanes (state, lane) AS (
-    SELECT wanted, first.lane FROM unnest('{head,pending,held,leased}'::fire_state[]) AS wanted,
+-- An alert looks at each fire once: when it has been due for the alert's `late_after`. The fires of
+-- all those windows are read together, and then meet the alerts of their tenant.
+WITH windows AS NOT MATERIALIZED (
+    SELECT tenant, name, labels, late_after, late_lag, since,
+        CASE WHEN 'late' = ANY (kinds) AND since <= :now::timestamptz - late_after
+             THEN tstzrange(since, :now - late_after, '(]') END AS span
+    FROM alerts, LATERAL (SELECT coalesce(late_until, :checked_at::timestamptz - late_lag) AS since) s
+), checked AS (
+    UPDATE late_checks SET checked_at = :now WHERE id
+), changed AS MATERIALIZED (
+    SELECT tenant, name, CASE WHEN span IS NULL THEN since END AS late_until, lag
+    FROM windows, LATERAL (SELECT CASE WHEN span IS NOT NULL THEN late_after END AS lag) l
+    WHERE late_lag IS DISTINCT FROM lag
+), moved AS (
+    UPDATE alerts SET late_until = changed.late_until, late_lag = changed.lag FROM changed
+    WHERE alerts.tenant = changed.tenant AND alerts.name = changed.name
+), watched AS MATERIALIZED (
+    SELECT range_agg(span) AS spans FROM (SELECT DISTINCT span FROM windows) w
+), unstarted AS (
+    SELECT split_part(lane, ' ', 1) AS tenant, array_agg(job_id) AS job_ids,
+        array_agg(due_at) AS due_ats, array_agg(is_held) AS are_held
+    FROM (
+        SELECT f.*, wanted = 'held' AS is_held
+        FROM watched, unnest(spans) AS span, unnest('{head,pending,held}'::fire_state[]) AS wanted,
+        LATERAL (
+            SELECT lane, job_id, due_at FROM fires
+            WHERE fence IS NULL AND state = wanted AND attempts = 0
+              AND due_at > lower(span) AND due_at <= upper(span) OFFSET 0) f
+        UNION ALL
+        SELECT lane, job_id, due_at, false FROM leases
+        WHERE attempts = 0 AND due_at <@ (SELECT spans FROM watched)
+    ) f GROUP BY 1
+), late AS (
+    SELECT unstarted.tenant, j.labels, array_agg(job_id) AS job_ids, array_agg(due_at) AS due_ats
+    FROM unstarted,
+    LATERAL (SELECT range_agg(span) AS spans FROM windows WHERE tenant = unstarted.tenant) own,
     LATERAL (
-        SELECT lane FROM fires
-        WHERE state = wanted AND lane > :tenant || ' ' AND lane < :tenant || '!'
-        ORDER BY lane LIMIT 1) first
-    UNION ALL
-    SELECT lanes.state, following.lane FROM lanes, LATERAL (
-        SELECT lane FROM fires
-        WHERE state = lanes.state AND lane > lanes.lane AND lane < :tenant || '!'
-        ORDER BY lane LIMIT 1) following
+        SELECT * FROM unnest(job_ids, due_ats, are_held) AS f (job_id, due_at, is_held)
+        WHERE due_at <@ own.spans OFFSET 0) f,
+    LATERAL (
+        SELECT coalesce(labels, '{}') AS labels FROM jobs
+        WHERE id = f.job_id AND NOT is_alert AND NOT (is_held AND status = 'PAUSED') LIMIT 1) j
+    GROUP BY 1, 2
+), told AS (
+    SELECT late.tenant, a.name, count(*), (array_agg(job_id))[1 : :samples] AS job_ids
+    FROM late,
+    LATERAL (SELECT name, span FROM windows
+             WHERE tenant = late.tenant AND labels <@ late.labels OFFSET 0) a,
+    LATERAL (SELECT job_id FROM unnest(job_ids, due_ats) AS f (job_id, due_at)
+             WHERE due_at <@ a.span OFFSET 0) f
+    GROUP BY 1, 2
 )
 INSERT INTO alert_events (tenant, alert, kind, count, samples)
-SELECT :tenant, :name, 'late', count(*), to_json((array_agg(json_build_object(
-    'jobId', f.job_id, 'name', j.name, 'type', j.task, 'error', NULL
-)))[1 : :samples])
-FROM lanes, LATERAL (
-    SELECT job_id FROM fires
-    WHERE state = lanes.state AND lane = lanes.lane AND attempts = 0
-      AND due_at > (SELECT since FROM checked) AND due_at <= (SELECT until FROM checked)
-    OFFSET 0
-) f, LATERAL (
-    SELECT name, task FROM jobs
-    WHERE id = f.job_id AND NOT is_alert AND (lanes.state <> 'held' OR status <> 'PAUSED')
-      AND (SELECT labels FROM checked) <@ coalesce(labels, '{}')
-    LIMIT 1) j
-HAVING count(*) > 0;
+SELECT tenant, name, 'late', count, (
+    SELECT json_agg(json_build_object('jobId', job_id, 'name', j.name, 'type', task, 'error', NULL))
+    FROM unnest(job_ids) AS job_id, LATERAL (SELECT name, task FROM jobs WHERE id = job_id LIMIT 1) j)
+FROM told;
 
--- name: begin_cooldown
+-- name: alerts_with_news
+SELECT tenant, name FROM alerts
+WHERE (SELECT true FROM alert_events ORDER BY tenant LIMIT 1) AND quiet_until <= now() AND EXISTS (
+    SELECT FROM alert_events e WHERE e.tenant = alerts.tenant AND e.alert = alerts.name OFFSET 0);
+
+-- name: begin_cooldowns
 UPDATE alerts SET quiet_until = now() + cooldown
-WHERE tenant = :tenant AND name = :name AND quiet_until <= now() AND EXISTS (
-    SELECT FROM alert_events e WHERE e.tenant = alerts.tenant AND e.alert = alerts.name OFFSET 0)
-RETURNING true;
+WHERE ctid = ANY (ARRAY(
+    SELECT a.ctid FROM unnest(:tenant::text[], :name::text[]) AS wanted (tenant, name), LATERAL (
+        SELECT ctid FROM alerts
+        WHERE tenant = wanted.tenant AND name = wanted.name AND quiet_until <= now()
+        FOR UPDATE SKIP LOCKED) a))
+RETURNING tenant, name, target;
 
 -- name: take_events
 WITH taken AS (
     DELETE FROM alert_events WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM alert_events WHERE tenant = :tenant AND alert = :name
-        ORDER BY id LIMIT 100000))
-    RETURNING id, kind, count, samples
+        SELECT e.ctid FROM unnest(:tenant::text[], :name::text[]) AS wanted (tenant, name), LATERAL (
+            SELECT ctid FROM alert_events WHERE tenant = wanted.tenant AND alert = wanted.name
+            ORDER BY id LIMIT 100000) e))
+    RETURNING *
 )
-SELECT kind, sum(count)::bigint AS count,
+SELECT tenant, alert, kind, sum(count)::bigint AS count,
     (array_agg(samples::text ORDER BY id))[1 : :samples] AS samples
-FROM taken GROUP BY kind;
+FROM taken GROUP BY tenant, alert, kind;
