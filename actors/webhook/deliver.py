@@ -18,6 +18,7 @@ from typing import Self
 
 import aiohttp
 import msgspec
+from aiohttp.http import HttpProcessingError
 
 from ...domain.firing.attempt import Attempt
 from ...domain.problems import Unavailable
@@ -26,7 +27,8 @@ from ...domain.webhook.signing import sign
 from ...domain.wire import MAX_RESULT_BYTES, Outcome
 from ..executor.tracing import traceparent_of
 from ..supervisor import OUTAGE_PAUSE
-from .http_client import AddressRefused, Outbound
+from .http_client import AddressRefused, Outbound, Reply
+from .request_head import destination_of, request_head
 
 MAX_BODY_BYTES = 8 * 1024
 # The status has decided the outcome by then, so a slow body must not run into the timeout.
@@ -37,11 +39,12 @@ GONE = 410
 # zlib's `wbits`. Servers send `deflate` both with its wrapper and without.
 _WINDOWS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}
 _UNREADABLE = ("br", "zstd", "compress")
+_NO_REPLY = (AddressRefused, aiohttp.ClientError, HttpProcessingError, OSError, ValueError)
 
 _encode = msgspec.json.Encoder().encode
 
 
-class _Reply(msgspec.Struct, omit_defaults=True, gc=False):
+class _Result(msgspec.Struct, omit_defaults=True, gc=False):
     status: int
     body: str
     truncated: bool = False
@@ -74,12 +77,12 @@ class Webhooks:
         body = bytes(fire.payload)
         if webhook.method in ("GET", "HEAD") and body == b"null":
             body = b""  # many servers refuse a GET that has a body
-        headers = _own_headers(attempt, body, await self._secrets_of(fire.tenant))
-        if webhook.headers:
-            headers = webhook.headers | headers
+        own = _own_headers(attempt, body, await self._secrets_of(fire.tenant))
         try:
-            reply = await self._outbound.send(webhook.method, webhook.target, headers, body or None)
-        except (AddressRefused, aiohttp.ClientError, OSError, ValueError) as error:
+            to = destination_of(webhook.target)
+            head = request_head(webhook.method, to, webhook.headers, own, len(body))
+            reply = await self._outbound.send(to.origin, head, body)
+        except _NO_REPLY as error:
             return _unanswered(error)
         try:
             return _answered(reply, await _result(reply, fire.timeout), attempt.started_at)
@@ -94,22 +97,22 @@ class Webhooks:
                 await asyncio.sleep(OUTAGE_PAUSE)
 
 
-def _own_headers(attempt: Attempt, body: bytes, secrets: list[str]) -> dict[str, str]:
+def _own_headers(attempt: Attempt, body: bytes, secrets: list[str]) -> str:
     fire, fire_id, timestamp = attempt.fire, attempt.fire_id, int(attempt.started_at.timestamp())
-    return {
-        "webhook-id": fire_id,
-        "webhook-timestamp": str(timestamp),
-        "webhook-signature": sign(secrets, fire_id, timestamp, body),
-        "Idempotency-Key": fire_id,
-        "Tickwheel-Job-Id": fire.job_id,
-        "Tickwheel-Scheduled-For": _encode(fire.scheduled_for)[1:-1].decode(),
-        "Tickwheel-Attempt": str(fire.attempt),
-        "Tickwheel-Fence": str(fire.fence),
-        "traceparent": traceparent_of(fire_id),
-    }
+    return (
+        f"webhook-id: {fire_id}\r\n"
+        f"webhook-timestamp: {timestamp}\r\n"
+        f"webhook-signature: {sign(secrets, fire_id, timestamp, body)}\r\n"
+        f"Idempotency-Key: {fire_id}\r\n"
+        f"Tickwheel-Job-Id: {fire.job_id}\r\n"
+        f"Tickwheel-Scheduled-For: {_encode(fire.scheduled_for)[1:-1].decode()}\r\n"
+        f"Tickwheel-Attempt: {fire.attempt}\r\n"
+        f"Tickwheel-Fence: {fire.fence}\r\n"
+        f"traceparent: {traceparent_of(fire_id)}\r\n"
+    )
 
 
-async def _result(reply: aiohttp.ClientResponse, timeout: float) -> str:
+async def _result(reply: Reply, timeout: float) -> str:
     """The status and the start of the body, as JSON that history can keep whole."""
     content, body, whole = reply.content, b"", False
     try:
@@ -120,7 +123,7 @@ async def _result(reply: aiohttp.ClientResponse, timeout: float) -> str:
                 while len(body) <= MAX_BODY_BYTES and (more := await content.read(MAX_BODY_BYTES)):
                     body += more
         whole = True
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+    except (aiohttp.ClientError, HttpProcessingError, OSError):
         pass
     if body and (coding := reply.headers.get("Content-Encoding")):
         body, complete = _inflated(body, coding.lower())
@@ -128,7 +131,7 @@ async def _result(reply: aiohttp.ClientResponse, timeout: float) -> str:
     kept = MAX_BODY_BYTES
     while True:
         text = body[:kept].decode(errors="replace")
-        result = _encode(_Reply(reply.status, text, truncated=not whole or len(body) > kept))
+        result = _encode(_Result(reply.status, text, truncated=not whole or len(body) > kept))
         if len(result) <= MAX_RESULT_BYTES:
             return result.decode()
         kept //= 2  # escapes made it up to six times as long
@@ -146,7 +149,7 @@ def _inflated(body: bytes, coding: str) -> tuple[bytes, bool]:
     return body, True  # the header was wrong, or named no compression
 
 
-def _answered(reply: aiohttp.ClientResponse, result: str, now: datetime) -> Outcome:
+def _answered(reply: Reply, result: str, now: datetime) -> Outcome:
     status = reply.status
     if 200 <= status < 300:
         return Outcome("SUCCEEDED", result)
@@ -187,7 +190,7 @@ def _unanswered(error: Exception) -> Outcome:
         case aiohttp.ClientConnectorError():
             code = "connection_failed"
             text = f"cannot connect to {error.host} port {error.port}: {_reason(error.os_error)}"
-        case aiohttp.ClientResponseError():
+        case HttpProcessingError():
             code, text = "invalid_reply", "the target's reply is not valid HTTP"
         case ValueError():
             code, retry = "invalid_request", False

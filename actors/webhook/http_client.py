@@ -3,18 +3,22 @@
 It connects only where the address guard agrees, judging the very address of each socket, so a
 name cannot resolve to one address for the check and to another for the call. It keeps no
 cookies, follows no redirects, uses no proxy and inflates nothing.
+
+aiohttp connects, keeps the connections and reads the replies. Its sessions, which add only what is
+not wanted here, would double the cost of a request.
 """
 
 import errno
-import re
 import socket
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.connector import Connection
 from yarl import URL
 
 from ...domain.webhook.addresses import Network, refusal
@@ -26,7 +30,7 @@ KEEP_ALIVE = 4.0
 # A connection that was already dead fails within a round trip. A later failure is the receiver's.
 STALE_WITHIN = 1.0
 
-_ENCODED_URL = re.compile(r"[^/]+//[^/?#]+((?:[\w.~!$&'()*+,;=:@/?-]|%[0-9a-fA-F]{2})*)", re.ASCII)
+_NO_TIMEOUT = aiohttp.ClientTimeout()
 
 # For each address that the current request dialled: its refusal, or None.
 _dialled: ContextVar[list[str | None]] = ContextVar("dialled")
@@ -34,6 +38,20 @@ _dialled: ContextVar[list[str | None]] = ContextVar("dialled")
 
 class AddressRefused(Exception):
     """The guard refused every address of the host."""
+
+
+class Reply(NamedTuple):
+    """Its body is unread. Whoever gets it releases it."""
+
+    status: int
+    headers: Mapping[str, str]
+    content: aiohttp.StreamReader
+    connection: Connection
+
+    def release(self) -> None:
+        """The connection is kept only if all of the request has left and all the reply has come."""
+        _drop_unsent(self.connection)
+        self.connection.release()
 
 
 class Outbound:
@@ -48,39 +66,38 @@ class Outbound:
             resolver=self._resolver,
             socket_factory=self._guarded_socket,
         )
-        self._pooled = _session(connector(keepalive_timeout=KEEP_ALIVE))
-        self._fresh = _session(connector(force_close=True))
+        self._pooled = connector(keepalive_timeout=KEEP_ALIVE)
+        self._fresh = connector(force_close=True)
+        # A connector takes a request, but reads only where it goes.
+        self._request_to = lru_cache(maxsize=1024)(partial(aiohttp.ClientRequest, "GET"))
 
     async def close(self) -> None:
         await self._pooled.close()
         await self._fresh.close()
         await self._resolver.close()
 
-    async def send(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None
-    ) -> aiohttp.ClientResponse:
-        """The reply, with its body unread. The request must carry an idempotency key.
+    async def send(self, origin: URL, head: bytes, body: bytes) -> Reply:
+        """`head` lacks its empty line, and must carry an idempotency key.
 
         If the server closed a kept-alive connection just as it was used again, the request is
         sent once more on a new one.
         """
-        url, began = _url(target), time.monotonic()
+        began = time.monotonic()
         dialled: list[str | None] = []
         _dialled.set(dialled)
-        session = self._pooled
+        connector = self._pooled
         while True:
             try:
-                return await session.request(
-                    method, url, headers=headers, data=body, allow_redirects=False
-                )
+                connection = await connector.connect(self._request_to(origin), [], _NO_TIMEOUT)
+                return await _exchange(connection, b"%b\r\n%b" % (head, body))
             except aiohttp.ClientConnectorError:
                 if dialled and all(dialled):
                     raise AddressRefused(dialled[0]) from None
                 raise
             except aiohttp.ClientConnectionError:
-                if dialled or session is self._fresh or time.monotonic() - began > STALE_WITHIN:
+                if dialled or connector is self._fresh or time.monotonic() - began > STALE_WITHIN:
                     raise
-                session = self._fresh
+                connector, head = self._fresh, head + b"Connection: close\r\n"
 
     def _guarded_socket(self, address_info: aiohttp.AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = address_info
@@ -123,27 +140,27 @@ class _Resolver(AbstractResolver):
         self._threads.close()
 
 
-def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    session = aiohttp.ClientSession(
-        connector=connector,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(),
-        auto_decompress=False,
-        headers={
-            "User-Agent": "Tickwheel",
-            "Content-Type": "application/json",
-            "Accept-Encoding": "identity",
-        },
-    )
-    # Left on, aiohttp repeats a GET, PUT or DELETE that a server has read and then dropped.
-    session._retry_connection = False
-    return session
+async def _exchange(connection: Connection, request: bytes) -> Reply:
+    try:
+        protocol = connection.protocol
+        assert protocol is not None
+        protocol.set_response_params(
+            skip_payload=request.startswith(b"HEAD "), read_until_eof=True, auto_decompress=False
+        )
+        if protocol.transport is None or protocol.transport.is_closing():
+            raise aiohttp.ServerDisconnectedError
+        protocol.transport.write(request)
+        message, content = await protocol.read()
+    except BaseException:
+        _drop_unsent(connection)
+        connection.close()
+        raise
+    return Reply(message.code, message.headers, content, connection)
 
 
-@lru_cache(maxsize=1024)
-def _url(target: str) -> URL:
-    """Keeps a well-formed path and query as written: re-quoting would break a pre-signed URL."""
-    url = URL(target)
-    if written := _ENCODED_URL.fullmatch(target):
-        return URL(f"{url.origin()}{written[1]}", encoded=True)
-    return url
+def _drop_unsent(connection: Connection) -> None:
+    """A mere close would keep the socket until a receiver that reads nothing has read it all."""
+    transport = connection.transport
+    if transport and not transport.is_closing() and transport.get_write_buffer_size():
+        transport.abort()
+        connection.close()

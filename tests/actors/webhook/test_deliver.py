@@ -98,6 +98,7 @@ async def test_the_payload_arrives_byte_for_byte_signed_and_described(serve, del
         f"00-{trace_id_of(attempt.fire_id)}-[0-9a-f]{{16}}-00", request.headers["traceparent"]
     )
     expected = {
+        "host": f"127.0.0.1:{server.port}",
         "content-type": "application/json",
         "webhook-id": attempt.fire_id,
         "idempotency-key": attempt.fire_id,
@@ -326,9 +327,45 @@ async def test_failures_to_get_a_reply_are_named_and_show_no_secret(serve, deliv
     plain.close()
 
 
-async def test_a_header_that_cannot_be_sent_fails_for_good(serve, deliver):
-    outcome = await deliver(call((await serve()).url, headers={"X": "hunter2\r\nY: 1"}))
-    assert (outcome.error_code, outcome.retry) == ("invalid_request", False)
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"headers": {"X": "hunter2\r\nY: 1"}},
+        {"headers": {"X: 1\r\nY": "1"}},
+        {"headers": {"X": "\ud800"}},
+        {"method": "GET / HTTP/1.1\r\nX:"},
+    ],
+)
+async def test_a_head_that_cannot_be_sent_fails_for_good(serve, deliver, fields):
+    server = await serve()
+    outcome = await deliver(call(server.url, **fields))
+    assert (outcome.error_code, outcome.retry, server.seen) == ("invalid_request", False, [])
+
+
+async def test_the_reply_to_a_head_request_has_no_body_whatever_its_length(serve, deliver):
+    server = await serve(reply(200, b"", length=5))
+    assert (await deliver(call(server.url, method="HEAD"))).result == '{"status":200,"body":""}'
+    assert "content-length" not in server.seen[0].headers
+
+
+@pytest.mark.parametrize("answers", [True, False])
+async def test_what_a_receiver_has_not_taken_is_dropped_with_the_connection(deliver, answers):
+    size, accepted = 2**25, asyncio.Queue()
+    async with await asyncio.start_server(
+        lambda *ends: accepted.put_nowait(ends), "127.0.0.1", 0
+    ) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        sending = asyncio.create_task(deliver(call(url, b"1" * size)))
+        reader, writer = await accepted.get()
+        await reader.readline()
+        if answers:
+            writer.write(reply(413))
+            assert (await sending).error_code == "http_413"
+        else:
+            sending.cancel()
+            await asyncio.wait([sending])
+        assert len(await reader.read()) < size
+        writer.close()
 
 
 async def test_a_kept_connection_that_the_server_closed_costs_no_attempt(serve, deliver):
