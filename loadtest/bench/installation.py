@@ -127,8 +127,8 @@ class Installation:
                 await watchers.enter_async_context(top_statements(site, work, self.sql))
             if site.options.profile:
                 watched = {part: pids[part][0] for part in (NODES, WORKERS) if pids[part]}
-                if WORKERS in watched:  # its tasks run in its child
-                    watched[WORKERS] = psutil.Process(watched[WORKERS]).children()[0].pid
+                if WORKERS in watched and (inner := psutil.Process(watched[WORKERS]).children()):
+                    watched[WORKERS] = inner[0].pid  # Tickwheel's tasks run in a child
                 await watchers.enter_async_context(profiled(site, work, watched))
             meter = Meter({part: pids[part] for part in PARTS})
             yield meter
