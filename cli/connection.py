@@ -1,11 +1,14 @@
 """Gives commands a client, and turns its errors into messages and exit codes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 import click
 
 from ..client.blocking_client import Client
 from ..client.errors import TickwheelError
+from ..domain.models import Hold
 from ..domain.text.printable import printable
 
 
@@ -59,6 +62,23 @@ def connect(*, raw_json: bool = True) -> Client:
     client = Client(retries=2, raw_json=raw_json)
     click.get_current_context().call_on_close(client.close)
     return client
+
+
+@contextmanager
+def unless_absent() -> Iterator[None]:
+    """Passes over a 404."""
+    try:
+        yield
+    except TickwheelError as error:
+        if error.status != 404:
+            raise
+
+
+def holds_of(client: Client) -> list[Hold]:
+    """A node of 0.1.0 has no holds, and no route for them."""
+    with unless_absent():
+        return client.holds()
+    return []
 
 
 def failure_of(error: TickwheelError) -> Failure:

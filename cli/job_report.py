@@ -12,6 +12,7 @@ from ..domain.text.diagnosis import Finding, of_job, with_dead_letter
 from ..domain.text.phrases import clock, relative
 from ..domain.text.printable import printable
 from ..domain.text.schedule_words import schedule_words
+from .connection import holds_of, unless_absent
 from .listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
 from .output import say, show_fields, show_table, styled
 
@@ -44,9 +45,11 @@ def show_report(client: Client, job: Job) -> None:
 
 def diagnose(client: Client, job: Job) -> list[Finding]:
     task = next((task for task in client.tasks() if task.name == job.type), None)
-    limits = client.limits() if job.limit_name else []
-    limit = next((limit for limit in limits if limit.name == job.limit_name), None)
-    return of_job(job, task, limit, client.stats("1m").nodes, datetime.now(UTC))
+    limit = None
+    if job.limit_name:
+        with unless_absent():
+            limit = client.get_limit(job.limit_name)
+    return of_job(job, task, limit, holds_of(client), client.stats("1m").nodes, datetime.now(UTC))
 
 
 def show_findings(findings: Iterable[Finding]) -> None:

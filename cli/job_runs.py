@@ -12,7 +12,7 @@ from ..client.answers import Job, Run
 from ..client.blocking_client import Client
 from ..client.errors import TickwheelError
 from ..domain.models import Backfilled
-from ..domain.text.diagnosis import Finding
+from ..domain.text.diagnosis import Finding, waiting_reason
 from ..domain.text.phrases import clock, counted, span
 from . import flags
 from .connection import Exit, Failure, connect
@@ -109,8 +109,8 @@ def _runs(client: Client, job: Job, tail: Tail) -> Iterator[Run]:
             if job.status in ("SUCCEEDED", "FAILED", "CANCELLED"):
                 running = any(client.runs(job, status="RUNNING", limit=1))
                 ended = None if running else job.status
-            elif (job.waiting_for or job.paused) and job.waiting_for not in said:
-                said.add(job.waiting_for)
+            elif ((reason := waiting_reason(job)) or job.paused) and reason not in said:
+                said.add(reason)
                 finding = diagnose(client, job)[0]
                 note(f"{finding.headline}. {finding.detail}")
 

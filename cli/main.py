@@ -19,6 +19,7 @@ _COMMANDS = {
     "runs": "runs",
     "dead-letters": "dead_letters",
     "limits": "rules",
+    "holds": "holds",
     "alerts": "rules",
     "status": "status",
     "next": "next",

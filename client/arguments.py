@@ -1,11 +1,12 @@
 """The arguments of a client's methods, and how they are spelt in a request."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, timedelta, tzinfo
 from difflib import get_close_matches
 from typing import Any, TypeAlias, TypedDict
 from uuid import UUID
 
+from ..domain.holds import check_held_task
 from ..domain.ids import as_uuid
 from ..domain.jobs.checks import check_name
 from ..domain.models import Backoff, CatchUp, Job, Overlap
@@ -26,6 +27,12 @@ class BackoffFields(TypedDict, total=False):
     initial: Duration
     factor: float
     max: Duration
+
+
+class PerKeyFields(TypedDict, total=False):
+    concurrency: int | None
+    rate: int | None
+    per: Duration | None
 
 
 class ScheduleFields(TypedDict, total=False):
@@ -58,7 +65,7 @@ class JobOptions(ScheduleFields, total=False):
     catch_up: CatchUp | None
     deadline: Duration | None
     limit_name: str | None
-    limit_key: str | None
+    limit_key: str | int | UUID | None
     priority: int | None
     paused: bool
 
@@ -123,10 +130,14 @@ def job_ref(job: JobRef) -> str:
     return as_uuid(text) or path_name(text, "job")
 
 
-def path_name(name: str, field: str = "name") -> str:
+def path_task(task: str) -> str:
+    return path_name(task, "task", check_held_task)
+
+
+def path_name(name: str, field: str = "name", check: Callable[[str, str], str] = check_name) -> str:
     """Checked here, because a `/` or `..` would lead to another route."""
     try:
-        return check_name(name, field)
+        return check(name, field)
     except Problem as problem:
         raise TickwheelError(problem.detail, problem.code, field=problem.field) from None
 

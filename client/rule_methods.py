@@ -1,9 +1,9 @@
-"""A client's methods for limits and alerts."""
+"""A client's methods for limits, holds and alerts."""
 
 from collections.abc import Sequence
 
-from ..domain.models import Alert, AlertKind, Limit, Page
-from .arguments import Duration, Labels, given, path_name
+from ..domain.models import Alert, AlertKind, Hold, Limit, Page, PerKey
+from .arguments import Duration, Labels, PerKeyFields, given, path_name, path_task
 from .calls import Call, Whole
 from .methods import Single
 
@@ -22,9 +22,13 @@ class RuleMethods:
         concurrency: int | None = None,
         rate: int | None = None,
         per: Duration | None = None,
+        per_key: PerKeyFields | PerKey | None = None,
     ) -> Call[Limit]:
-        """Allow `concurrency` attempts at once, and `rate` starts in any `per` (a second)."""
-        body = given(concurrency=concurrency, rate=rate, per=per)
+        """Allow `concurrency` attempts at once, and `rate` starts in any `per` (a second).
+
+        `per_key` sets such caps for each `limit_key` apart.
+        """
+        body = given(concurrency=concurrency, rate=rate, per=per, per_key=per_key)
         return Call("PUT", f"/v1/limits/{path_name(name)}", Limit, body, repeatable=True)
 
     @Single
@@ -36,6 +40,21 @@ class RuleMethods:
     def delete_limit(self, name: str) -> Call[None]:
         """Delete a limit."""
         return Call("DELETE", f"/v1/limits/{path_name(name)}", None)
+
+    @Single
+    def holds(self) -> Call[list[Hold]]:
+        """All holds."""
+        return Call("GET", "/v1/holds", Whole(Page[Hold]))
+
+    @Single
+    def put_hold(self, task: str) -> Call[Hold]:
+        """Start no fire of this task, or with `*` of any, until the hold is deleted."""
+        return Call("PUT", f"/v1/holds/{path_task(task)}", Hold, {}, repeatable=True)
+
+    @Single
+    def delete_hold(self, task: str) -> Call[None]:
+        """Lift a hold. That on `*` and those on single tasks are lifted apart."""
+        return Call("DELETE", f"/v1/holds/{path_task(task)}", None)
 
     @Single
     def alerts(self) -> Call[list[Alert]]:

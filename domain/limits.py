@@ -1,11 +1,12 @@
 """What a limit is, and how many more attempts it lets start."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from .models import PerKey
 from .problems import Invalid, Mistakes
-from .requests import LimitRequest
-from .timing.durations import Duration, parse_duration
+from .requests import LimitRequest, PerKeyRequest
+from .timing.durations import Duration, format_duration, parse_duration
 
 # Starts this close together, as a share of `per`, are logged as one entry at the later time.
 # That bounds the log, and errs only on the side of waiting.
@@ -16,25 +17,54 @@ class LimitDefinition(NamedTuple):
     concurrency: int | None
     rate: int | None
     per: timedelta | None
+    key_concurrency: int | None = None
+    key_rate: int | None = None
+    key_per: timedelta | None = None
 
 
 def define_limit(request: LimitRequest) -> LimitDefinition:
-    found = Mistakes()
-    if request.concurrency is None and request.rate is None:
-        found.add(Invalid("a limit needs a `concurrency`, a `rate` or both"))
-    per = None
-    if request.rate is not None:
-        per = found.of(check_per, "1s" if request.per is None else request.per)
-    elif request.per is not None:
-        found.add(Invalid("`per` needs a `rate`", field="per"))
+    found, key = Mistakes(), request.per_key
+    if key is None and request.concurrency is None and request.rate is None:
+        found.add(Invalid("a limit needs a `concurrency`, a `rate` or a `perKey`"))
+    own = request.concurrency, request.rate, found.of(_per, request, "")
+    each = None if key is None else found.of(check_per_key, key)
     found.refuse()
-    return LimitDefinition(request.concurrency, request.rate, per)
+    return LimitDefinition(*own, *(each or (None, None, None)))
 
 
-def check_per(duration: Duration) -> timedelta:
-    if (per := parse_duration(duration, "per")) < timedelta(milliseconds=100):
-        raise Invalid("`per` must be at least 100ms", field="per")
+def check_per_key(key: PerKeyRequest) -> tuple[int | None, int | None, timedelta | None]:
+    if key.concurrency is None and key.rate is None:
+        raise Invalid("`perKey` needs a `concurrency`, a `rate` or both", field="perKey")
+    return key.concurrency, key.rate, _per(key, "perKey.")
+
+
+def check_per(duration: Duration, field: str = "per") -> timedelta:
+    if (per := parse_duration(duration, field)) < timedelta(milliseconds=100):
+        raise Invalid(f"`{field}` must be at least 100ms", field=field)
     return per
+
+
+def limit_arguments(limit: LimitDefinition) -> dict[str, Any]:
+    """The keyword arguments of `Limit` that come from its definition."""
+    key = PerKey(limit.key_concurrency, limit.key_rate, _text(limit.key_per))
+    return {
+        "concurrency": limit.concurrency,
+        "rate": limit.rate,
+        "per": _text(limit.per),
+        "per_key": key if key.concurrency or key.rate else None,
+    }
+
+
+def _per(caps: LimitRequest | PerKeyRequest, at: str) -> timedelta | None:
+    if caps.rate is not None:
+        return check_per("1s" if caps.per is None else caps.per, f"{at}per")
+    if caps.per is not None:
+        raise Invalid(f"`{at}per` needs a `{at}rate`", field=f"{at}per")
+    return None
+
+
+def _text(per: timedelta | None) -> str | None:
+    return None if per is None else format_duration(per)
 
 
 class LimitState(NamedTuple):

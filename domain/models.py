@@ -217,6 +217,14 @@ class Limit(Model):
     waiting: Annotated[int, Meta(description="Due fires that the limit holds back")] = 0
 
 
+class Hold(Model):
+    """While it exists, none of the tenant's fires of its task starts."""
+
+    task: Annotated[str, Meta(description="`*` for all")]
+    created_at: datetime
+    warnings: Annotated[list[str], Meta(description="Likely mistakes in a write")] = []
+
+
 class Alert(Model):
     name: str
     target: str

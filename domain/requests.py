@@ -51,7 +51,7 @@ class JobRequest(Request):
     deadline: Duration | UnsetType | None = UNSET
     limit_name: str | UnsetType | None = UNSET
     paused: bool | UnsetType = UNSET
-    limit_key: str | UnsetType | None = UNSET
+    limit_key: str | int | UnsetType | None = UNSET
     priority: Annotated[int, Meta(ge=-100, le=100)] | UnsetType | None = UNSET
 
 
@@ -147,12 +147,25 @@ class PreviewRequest(Request):
     count: Annotated[int, Meta(ge=1, le=1000)] = 5
 
 
+class PerKeyRequest(Request):
+    """The same caps, for each `limitKey` apart. The jobs without a key share one."""
+
+    concurrency: Count | None = None
+    rate: Count | None = None
+    per: Duration | None = None
+
+
 class LimitRequest(Request):
     """At most `concurrency` attempts at once, and at most `rate` starts in any `per` (1s)."""
 
     concurrency: Count | None = None
     rate: Count | None = None
     per: Duration | None = None
+    per_key: PerKeyRequest | None = None
+
+
+class HoldRequest(Request):
+    """A hold has no settings, so the body is `{}` or empty."""
 
 
 class AlertRequest(Request):

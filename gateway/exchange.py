@@ -96,7 +96,7 @@ def _reply(route: Route, result: object) -> Reply:
         if result.replayed:
             reply.headers["Idempotent-Replayed"] = "true"
     elif isinstance(result, Upserted):
-        reply.value = result.job
+        reply.value = result.value
         reply.status = 201 if result.created else 200
     if isinstance(reply.value, Job):
         reply.headers["ETag"] = f'"{reply.value.version}"'

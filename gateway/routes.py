@@ -22,13 +22,13 @@ class Asked(Struct, gc=False):
     """A request that has been read. `query` and `body` have the types that its route names."""
 
     call: Call
-    ref: str  # the path's `{jobId}` or `{name}`
+    ref: str  # the path's `{jobId}`, `{name}` or `{task}`
     query: Any
     body: Any
 
 
 class Upserted(Struct, gc=False):
-    job: Job
+    value: Job | models.Hold
     created: bool
 
 
@@ -46,6 +46,7 @@ class Route(Struct, frozen=True, kw_only=True):
     query: type[Struct] = requests.Nothing
     body: type[Struct] = requests.Nothing
     status: int = 200
+    upserts: bool = False  # answers 201 instead if it has created something
     idempotent: bool = False  # honours `Idempotency-Key`
     conditional: bool = False  # honours `If-Match` and `If-None-Match`
     errors: tuple[type[Problem], ...] = ()  # beside those of every route
@@ -57,8 +58,8 @@ class Route(Struct, frozen=True, kw_only=True):
         return sorted(statuses)
 
 
-async def _put(service: Service, asked: Asked) -> Upserted:
-    return Upserted(*await service.edits.put(asked.call, asked.ref, asked.body))
+async def _upserted(put: Awaitable[tuple[Job | models.Hold, bool]]) -> Upserted:
+    return Upserted(*await put)
 
 
 _JOBS = {
@@ -133,8 +134,9 @@ _JOBS = {
         ref_field="name",
         summary="Create or replace the job of this name",
         body=requests.JobRequest,
-        work=_put,
+        work=lambda s, a: _upserted(s.edits.put(a.call, a.ref, a.body)),
         answer=Job,
+        upserts=True,
         conditional=True,
         errors=(Forbidden, NotFound, Conflict),
     ),
@@ -279,6 +281,38 @@ _HISTORY = {
     ),
 }
 
+_HOLDS = {
+    "listHolds": Route(
+        method="GET",
+        path="/v1/holds",
+        summary="List the tasks that are on hold",
+        query=requests.NamedQuery,
+        work=lambda s, a: page_by_name(s.holds.all(a.call), a.query),
+        answer=Page[models.Hold],
+    ),
+    "putHold": Route(
+        method="PUT",
+        path="/v1/holds/{task}",
+        summary="Start no fire of this task until the hold is lifted",
+        body=requests.HoldRequest,
+        work=lambda s, a: _upserted(s.holds.put(a.call, a.ref)),
+        answer=models.Hold,
+        upserts=True,
+        conditional=True,
+        errors=(Forbidden, NotFound),
+    ),
+    "deleteHold": Route(
+        method="DELETE",
+        path="/v1/holds/{task}",
+        summary="Lift the hold on this task",
+        work=lambda s, a: s.holds.delete(a.call, a.ref),
+        answer=None,
+        status=204,
+        conditional=True,
+        errors=(Forbidden, NotFound),
+    ),
+}
+
 
 def _by_name(noun: str, body: type[Struct], model: Any, page: Any) -> dict[str, Route]:
     """Limits and alerts are kept in the same way."""
@@ -328,6 +362,7 @@ GROUPS = {
     "Jobs": _JOBS,
     "History": _HISTORY,
     "Limits": _by_name("limit", requests.LimitRequest, models.Limit, Page[models.Limit]),
+    "Holds": _HOLDS,
     "Alerts": _by_name("alert", requests.AlertRequest, models.Alert, Page[models.Alert]),
 }
 ROUTES = {name: route for group in GROUPS.values() for name, route in group.items()}

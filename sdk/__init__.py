@@ -12,11 +12,16 @@ __all__ = [
     "Client",
     "Context",
     "Fail",
+    "Hold",
     "Job",
     "JobFields",
+    "Limit",
+    "PerKey",
     "Retry",
     "Run",
+    "TaskInfo",
     "TickwheelError",
+    "Waiting",
     "Worker",
 ]
 
@@ -25,11 +30,16 @@ _MODULES = {
     "Client": "client.blocking_client",
     "Context": "worker.context",
     "Fail": "worker.steering",
+    "Hold": "domain.models",
     "Job": "client.answers",
     "JobFields": "client.arguments",
+    "Limit": "domain.models",
+    "PerKey": "domain.models",
     "Retry": "worker.steering",
     "Run": "client.answers",
+    "TaskInfo": "domain.models",
     "TickwheelError": "client.errors",
+    "Waiting": "domain.models",
     "Worker": "worker.worker",
 }
 
@@ -39,6 +49,7 @@ if TYPE_CHECKING:
     from tickwheel.client.async_client import AsyncClient
     from tickwheel.client.blocking_client import Client
     from tickwheel.client.errors import TickwheelError
+    from tickwheel.domain.models import Hold, Limit, PerKey, TaskInfo, Waiting
     from tickwheel.worker.context import Context
     from tickwheel.worker.steering import Fail, Retry
     from tickwheel.worker.worker import Worker

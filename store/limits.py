@@ -18,14 +18,22 @@ class LimitKey(NamedTuple):
 
 async def put_limit(session: Session, key: LimitKey, limit: LimitDefinition) -> None:
     await session.run(SQL["put_limit"], **key._asdict(), **limit._asdict())
+    session.news.limits.append((key.tenant, key.name))
 
 
 async def delete_limit(session: Session, key: LimitKey) -> bool:
-    return bool(await session.value(SQL["delete_limit"], **key._asdict()))
+    if deleted := bool(await session.value(SQL["delete_limit"], **key._asdict())):
+        session.news.limits.append((key.tenant, key.name))
+    return deleted
 
 
-async def limit_names(session: Session, tenant: str) -> list[str]:
-    return await session.column(SQL["limit_names"], tenant=tenant)
+async def read_limits(
+    session: Session, tenant: str, name: str | None = None
+) -> dict[str, LimitDefinition]:
+    """That of this name, or else all of the tenant's, in the order of their names."""
+    first, last = (name, name) if name else ("", "~")
+    rows = await session.records(SQL["read_limits"], tenant=tenant, first=first, last=last)
+    return {found: LimitDefinition(*values) for found, *values in rows}
 
 
 async def existing_limits(session: Session, tenant: str, names: Collection[str]) -> set[str]:

@@ -1,14 +1,16 @@
 -- name: put_limit
-INSERT INTO limits (tenant, name, concurrency, rate, per)
-VALUES (:tenant, :name, :concurrency, :rate, :per)
+INSERT INTO limits (tenant, name, concurrency, rate, per, key_concurrency, key_rate, key_per)
+VALUES (:tenant, :name, :concurrency, :rate, :per, :key_concurrency, :key_rate, :key_per)
 ON CONFLICT (tenant, name) DO UPDATE
-SET concurrency = excluded.concurrency, rate = excluded.rate, per = excluded.per;
+SET concurrency = :concurrency, rate = :rate, per = :per,
+    key_concurrency = :key_concurrency, key_rate = :key_rate, key_per = :key_per;
 
 -- name: delete_limit
 DELETE FROM limits WHERE tenant = :tenant AND name = :name RETURNING true;
 
--- name: limit_names
-SELECT name FROM limits WHERE tenant = :tenant ORDER BY name;
+-- name: read_limits
+SELECT name, concurrency, rate, per, key_concurrency, key_rate, key_per FROM limits
+WHERE tenant = :tenant AND name BETWEEN :first AND :last ORDER BY name;
 
 -- name: existing_limits
 SELECT name FROM limits WHERE tenant = :tenant AND name = ANY (:names);

@@ -26,6 +26,7 @@ _ACTIONS = {
     "create": ("+", "green", "created"),
     "update": ("~", "yellow", "updated"),
     "cancel": ("-", "red", "cancelled"),
+    "lift": ("-", "red", "lifted"),
 }
 
 
@@ -36,7 +37,7 @@ _ACTIONS = {
 @click.option("--take-over", is_flag=True, help="Move jobs of these names here from other sets.")
 @json_option
 def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool) -> None:
-    """Create and update the jobs, limits and alerts of a schedules file.
+    """Create and update the jobs, limits, holds and alerts of a schedules file.
 
     Give - to read standard input. Nothing is applied from a file that has a mistake.
     """
@@ -48,8 +49,8 @@ def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool)
         raise Failure(f"{problem.detail}\nNothing was applied.", Exit.INVALID) from None
 
     if not dry_run:
-        total = len(plan.limits) + len(plan.alerts) + len(plan.jobs) + len(plan.cancels)
-        with progress("Applying", total) as advance:
+        steps = plan.holds, plan.limits, plan.alerts, plan.jobs, plan.cancels, plan.lifts
+        with progress("Applying", sum(len(each) for each in steps)) as advance:
             carry_out(client, plan, advance)
     elif unknown := sum(step.change is None for step in plan.jobs):
         plan.warnings.append(
@@ -58,7 +59,8 @@ def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool)
         )
 
     changes = plan.changes()
-    entries = len(schedules.jobs) + len(schedules.limits) + len(schedules.alerts)
+    sections = schedules.jobs, schedules.limits, schedules.holds, schedules.alerts
+    entries = sum(len(section) for section in sections)
     unchanged = entries - (len(changes) - len(plan.cancels))
     if as_json:
         report = {"set": schedules.set_name, "dryRun": dry_run, "changes": changes}
@@ -83,9 +85,8 @@ def _plan(client: Client, file: SchedulesFile, *, prune: bool, take_over: bool) 
     with progress("Comparing", len(names)) as advance:
         jobs = jobs_by_name(client, names, advance)
         now = datetime.now(UTC)
-        plan = Plan(
-            file, jobs, list(client.limits()), list(client.alerts()), now, take_over=take_over
-        )
+        holds = client.holds() if file.holds else []
+        plan = Plan(file, jobs, client.limits(), holds, client.alerts(), now, take_over=take_over)
         if prune and file.set_name:
             in_set = client.jobs(labels={SET_LABEL: file.set_name})
             plan.cancels += [j for j in in_set if j.name not in names and not is_finished(j)]

@@ -4,7 +4,7 @@ import click
 
 from ...domain.models import Job
 from ...domain.requests import AlertRequest, LimitRequest
-from ..connection import Exit, Failure, connect
+from ..connection import Exit, Failure, connect, holds_of
 from ..flags import name_of
 from ..output import note
 from ..progress import progress
@@ -13,6 +13,7 @@ from ..schedules.reading import SET_LABEL
 from ..schedules.writing import Part, write_schedules
 
 _LOOK_FOR_UNNAMED = 1000
+_ABOUT_HOLDS = "Each apply puts these on hold again: remove those that are not meant to last."
 
 
 @click.command()
@@ -24,7 +25,7 @@ _LOOK_FOR_UNNAMED = 1000
     help="Only this set's jobs, the limits that they name, and the alerts on its label.",
 )
 def export(set_name: str | None) -> None:
-    """Print the named, unfinished jobs, the limits and the alerts as a schedules file.
+    """Print the named, unfinished jobs, the limits, holds and alerts as a schedules file.
 
     Header values come out as ********, which keeps them when the file is applied here.
     """
@@ -38,6 +39,7 @@ def export(set_name: str | None) -> None:
             advance(1)
     jobs = [job for _, job in sorted(stored.holders_of_names(unfinished).items())]
     limits, alerts = list(client.limits()), list(client.alerts())
+    holds = [] if set_name else holds_of(client)
 
     if set_name:
         if not jobs:
@@ -54,6 +56,7 @@ def export(set_name: str | None) -> None:
     text = write_schedules(
         set_name,
         limits=[_part(x.name, stored.present_rule(x, LimitRequest)) for x in limits],
+        holds=[Part({hold.task: True for hold in holds}, [_ABOUT_HOLDS])] if holds else [],
         alerts=[_part(x.name, stored.present_rule(x, AlertRequest)) for x in alerts],
         jobs=[_job_part(job, in_set=bool(set_name)) for job in jobs],
     )

@@ -9,6 +9,7 @@ import click
 
 from ...client.answers import Job
 from ...domain.models import JobStatus, RunStatus
+from ...domain.text.diagnosis import waiting_reason
 from ...domain.text.phrases import counted, relative
 from ...domain.text.schedule_words import schedule_words
 from ...domain.timing.times import EARLIEST
@@ -189,4 +190,4 @@ def _row(job: Job, now: datetime) -> list[object]:
     due = job.next_run_at and relative(job.next_run_at, now)
     last = status_cell(job.last_run.status if job.last_run else None)
     words = shortened(schedule_words(job), 80)
-    return [title(job), job.type, status_cell(job.status), job.waiting_for, due, last, words]
+    return [title(job), job.type, status_cell(job.status), waiting_reason(job), due, last, words]

@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from ...domain.models import Alert, AlertKind, Limit
+from ...domain.models import Alert, AlertKind, Limit, PerKey
+from ...domain.text.diagnosis import caps_words
 from .. import flags
 from ..connection import connect
 from ..listing import show_list
 from ..output import json_option, say, show_json, show_table
 
-_LIMIT_HEADINGS = ("Limit", "At once", "Rate", "Running")
+_LIMIT_HEADINGS = ("Limit", "At once", "Rate", "Running", "Waiting", "Each key")
 _ALERT_HEADINGS = ("Alert", "On", "Labels", "Late after", "Cooldown", "Target")
 
 
@@ -22,7 +23,7 @@ def limits() -> None:
 @limits.command("list")
 @json_option
 def list_limits(as_json: bool) -> None:
-    """List limits, and how many attempts run under each."""
+    """List limits, and how many attempts run and fires wait under each."""
     show_list(connect().limits(), as_json, "limits", _LIMIT_HEADINGS, _limit_row)
 
 
@@ -31,10 +32,15 @@ def list_limits(as_json: bool) -> None:
 @click.option("--concurrency", type=int, help="Attempts at once.")
 @click.option("--rate", type=int, help="Starts in any --per.")
 @click.option("--per", metavar="DURATION", help="[default: 1s]")
+@click.option("--key-concurrency", type=int, help="Attempts at once, for each --limit-key.")
+@click.option("--key-rate", type=int, help="Starts in any --key-per, for each --limit-key.")
+@click.option("--key-per", metavar="DURATION", help="[default: 1s]")
 @json_option
 def set_limit(name: str, as_json: bool, **fields: Any) -> None:
     """Create a limit, or replace it whole."""
-    limit = connect().put_limit(name, **fields)
+    each = {part: fields.pop(f"key_{part}") for part in PerKey.__struct_fields__}
+    per_key = PerKey(**each) if any(value is not None for value in each.values()) else None
+    limit = connect().put_limit(name, per_key=per_key, **fields)
     if as_json:
         show_json(limit)
     else:
@@ -90,7 +96,8 @@ def delete_alert(name: str, as_json: bool) -> None:
 
 def _limit_row(limit: Limit) -> list[object]:
     rate = limit.rate and f"{limit.rate:,} in {limit.per}"
-    return [limit.name, limit.concurrency, rate, limit.running]
+    each = caps_words(limit.per_key)
+    return [limit.name, limit.concurrency, rate, limit.running, limit.waiting, each]
 
 
 def _alert_row(alert: Alert) -> list[object]:

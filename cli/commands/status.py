@@ -9,7 +9,7 @@ from ...domain.ids import BUCKETS
 from ...domain.models import Stats, TaskInfo
 from ...domain.text.diagnosis import Finding, of_tasks
 from ...domain.text.phrases import relative, span
-from ..connection import Exit, connect
+from ..connection import Exit, connect, holds_of
 from ..job_report import show_findings
 from ..output import json_option, show_fields, show_json, show_table
 
@@ -25,19 +25,21 @@ from ..output import json_option, show_fields, show_json, show_table
 @json_option
 @click.pass_context
 def status(context: click.Context, window: str, as_json: bool) -> None:
-    """Show nodes, workers, backlog and lateness.
+    """Show nodes, workers, backlog, holds and lateness.
 
     Exits with 7 if fires cannot start: no node schedules, a task that is due has no worker, or
     NATS or Postgres will not take them. Also if an attempt runs on after its timeout or abort.
+    A hold is no fault.
     """
     client = connect()
     stats, tasks, now = client.stats(window), client.tasks(), datetime.now(UTC)
-    findings = of_tasks(tasks, stats.nodes, now)
+    holds = holds_of(client)
+    findings = of_tasks(tasks, holds, stats.nodes, now)
     healthy = all(finding.tone != "bad" for finding in findings)
     if as_json:
         problems = [f"{finding.headline}. {finding.detail}" for finding in findings]
         report = {"url": client.url, "healthy": healthy, "problems": problems, "tasks": tasks}
-        show_json(report | msgspec.to_builtins(stats))
+        show_json(report | {"holds": holds} | msgspec.to_builtins(stats))
     else:
         show_findings(findings or [Finding("good", "Nothing is held up")])
         click.echo()
@@ -66,11 +68,12 @@ def _show_members(stats: Stats, tasks: list[TaskInfo], now: datetime) -> None:
     task_rows = []
     for task in tasks:
         oldest = task.oldest_due_at and relative(task.oldest_due_at, now)
-        task_rows.append((task.name, len(task.workers), task.running, f"{task.backlog:,}", oldest))
+        due = f"{task.backlog:,}", f"{task.ready:,}"
+        task_rows.append((task.name, len(task.workers), task.running, *due, oldest))
         for worker in task.workers:
             offered[worker.worker_id].append(task.name)
     click.echo()
-    show_table(("Task", "Workers", "Running", "Backlog", "Oldest due"), task_rows)
+    show_table(("Task", "Workers", "Running", "Backlog", "Ready", "Oldest due"), task_rows)
     click.echo()
     show_table(
         ("Worker", "Slots", "Started", "Tasks"),

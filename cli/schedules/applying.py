@@ -15,7 +15,7 @@ from ...domain.models import MASK, Job, Mistake
 from ...domain.reading.fields import fields_of
 from ...domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
 from ...domain.text.schedule_warnings import request_warnings
-from ..connection import Exit, Failure, failure_of
+from ..connection import Exit, Failure, failure_of, unless_absent
 from .diff import Change, FieldChange
 from .entries import Entry
 from .plan import Plan, Step
@@ -35,6 +35,7 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
     try:
         undo = ExitStack()
         try:
+            _put_holds(client, plan, undo, advance)
             _put_rules(client, plan, undo, advance)
             _put_jobs(client, plan, first, advance)
         except _RefusedError:
@@ -53,6 +54,10 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
             with _about(plan, []):
                 client.cancel(job.job_id)
             advance(1)
+        for task in plan.lifts:
+            with _about(plan, []), unless_absent():
+                client.delete_hold(task)
+            advance(1)
     except Failure as failure:
         message = f"{failure.message}\n{written}: apply it again once that is put right."
         raise Failure(message, Exit(failure.exit_code)) from None
@@ -60,6 +65,15 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
 
 class _RefusedError(Failure):
     """The server answered, so the request had no effect."""
+
+
+def _put_holds(client: Client, plan: Plan, undo: ExitStack, advance: Callable[[int], None]) -> None:
+    """They are put first and lifted last, so that nothing starts on a file that is half applied."""
+    for task in plan.holds:
+        with _about(plan, []):
+            plan.warnings += client.put_hold(task).warnings
+        undo.callback(client.delete_hold, task)
+        advance(1)
 
 
 def _put_rules(client: Client, plan: Plan, undo: ExitStack, advance: Callable[[int], None]) -> None:

@@ -16,8 +16,8 @@ from ...domain.reading.aliases import without_aliases
 from .payloads import Value, to_json
 from .stored import Fields
 
-Kind = Literal["limit", "alert", "job"]
-Action = Literal["create", "update", "cancel"]
+Kind = Literal["limit", "hold", "alert", "job"]
+Action = Literal["create", "update", "cancel", "lift"]
 
 _SECRET_KEY = re.compile(r"secret|token|passw|credential|auth|key$", re.IGNORECASE)
 

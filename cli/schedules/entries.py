@@ -18,7 +18,7 @@ from .variables import Variables, without_secrets
 
 R = TypeVar("R", bound=Struct)
 
-_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _PAYLOAD_TRUTH = re.compile("true|True|TRUE|false|False|FALSE")
 _PADDED_NUMBER = re.compile(r"\+?0*([0-9]+)")
 
@@ -102,7 +102,7 @@ def _typed(node: Node, shape: shapes.Type) -> Value:
             case shapes.StrType(), str(text):
                 return text
             case shapes.BoolType(), str(text):
-                return _TRUTH.get(text.lower(), text)
+                return TRUTH.get(text.lower(), text)
             case shapes.IntType() | shapes.FloatType(), str(text) if NUMBER.fullmatch(text):
                 return Number(text)
             case shapes.IntType(), str(text) if padded := _PADDED_NUMBER.fullmatch(text):
@@ -120,6 +120,6 @@ def _payload(node: Node) -> Value:
         case str(text) if node.plain and NUMBER.fullmatch(text):
             return Number(text)
         case str(text) if node.plain and _PAYLOAD_TRUTH.fullmatch(text):
-            return _TRUTH[text.lower()]
+            return TRUTH[text.lower()]
         case str(text):
             return None if node.is_null else text

@@ -11,7 +11,7 @@ from ...domain.alerts import define_alert
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import define
 from ...domain.limits import define_limit
-from ...domain.models import MASK, Alert, Job, Limit
+from ...domain.models import MASK, Alert, Hold, Job, Limit
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from ...domain.text.schedule_warnings import request_warnings
@@ -43,6 +43,7 @@ class Plan:
         file: SchedulesFile,
         jobs: Mapping[str, Job],
         limits: list[Limit],
+        holds: list[Hold],
         alerts: list[Alert],
         now: datetime,
         *,
@@ -62,6 +63,10 @@ class Plan:
         self.alerts: list[Step[AlertRequest]] = _steps(
             "alert", file.alerts, self.old_alerts, lambda r: stored.alert_fields(define_alert(r))
         )
+        # A hold that the file does not name is somebody's answer to an incident, and stays.
+        held = {hold.task for hold in holds}
+        self.holds = [task for task, wanted in file.holds.items() if wanted and task not in held]
+        self.lifts = [task for task, wanted in file.holds.items() if not wanted and task in held]
         self.jobs: list[Step[JobRequest]] = []
         for entry in file.jobs:
             try:
@@ -77,7 +82,9 @@ class Plan:
     def changes(self) -> list[Change]:
         changes = [s.change for steps in (self.limits, self.alerts, self.jobs) for s in steps]
         cancels = [Change("job", job.name or job.job_id, "cancel") for job in self.cancels]
-        return [change for change in changes if change] + cancels
+        holds = [Change("hold", task, "create") for task in self.holds]
+        lifts = [Change("hold", task, "lift") for task in self.lifts]
+        return holds + [change for change in changes if change] + cancels + lifts
 
     def _job_step(self, entry: Entry[JobRequest], job: Job | None) -> Step[JobRequest] | None:
         request = entry.request

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec import structs
 
 from ...domain.alerts import define_alert
+from ...domain.holds import check_held_task
 from ...domain.jobs.checks import check_name, check_task
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import define
@@ -15,7 +16,7 @@ from ...domain.models import WEBHOOK
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.reading.aliases import canonical_name
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
-from .entries import Entry, R, is_emptied, read_request
+from .entries import TRUTH, Entry, R, is_emptied, read_request
 from .source import Source
 from .stored import with_masked
 from .tree import Node, read_tree
@@ -23,7 +24,7 @@ from .variables import Variables, without_secrets
 
 SET_LABEL = "tickwheel.set"
 
-_SECTIONS = ("set", "jobs", "limits", "alerts", "commands")
+_SECTIONS = ("set", "jobs", "limits", "holds", "alerts", "commands")
 # Linux takes no longer argument for a program.
 _LONGEST_COMMAND = 128 * 1024 - 1
 
@@ -36,6 +37,7 @@ class SchedulesFile:
     limits: list[Entry[LimitRequest]]
     alerts: list[Entry[AlertRequest]]
     commands: dict[str, str]
+    holds: dict[str, bool]  # by task: whether it is to be held
 
 
 def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesFile:
@@ -49,12 +51,13 @@ def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesF
     jobs = read("jobs", JobRequest, partial(_check_job, set_name))
     limits = read("limits", LimitRequest, define_limit)
     alerts = read("alerts", AlertRequest, define_alert)
+    holds = _holds(source, sections.get("holds"), environment)
     source.check()
     jobs = [
         replace(job, request=structs.replace(_in_set(job.request, set_name), name=job.name))
         for job in jobs
     ]
-    return SchedulesFile(source, set_name, jobs, limits, alerts, commands)
+    return SchedulesFile(source, set_name, jobs, limits, alerts, commands, holds)
 
 
 def read_commands(source: Source) -> dict[str, str]:
@@ -162,6 +165,28 @@ def _in_set(request: JobRequest, set_name: str | None) -> JobRequest:
             field=f"labels.{SET_LABEL}",
         )
     return structs.replace(request, labels=labels | {SET_LABEL: set_name})
+
+
+def _holds(source: Source, section: Node | None, environment: Mapping[str, str]) -> dict[str, bool]:
+    holds: dict[str, bool] = {}
+    if section is None:
+        return holds
+    if not isinstance(section.value, dict):
+        source.mistake(section.line, "`holds` must have lines like `task-name: true`")
+        return holds
+    for key, node in section.value.items():
+        variables = Variables(source, environment)
+        value = variables.fill(node).value
+        try:
+            if (task := check_held_task(key, "holds")) in holds:
+                raise Invalid(f"`holds` has `{task}` twice: keep one")
+            if isinstance(value, str) and value.lower() in TRUTH:
+                holds[task] = TRUTH[value.lower()]
+            elif not variables.unfilled:
+                raise Invalid(f"`{task}` in `holds` must be true to hold it, or false to lift that")
+        except Invalid as problem:
+            source.mistake(node.line, problem.detail)
+    return holds
 
 
 def _commands(source: Source, section: Node | None) -> dict[str, str]:

@@ -10,16 +10,16 @@ import msgspec
 from msgspec import structs
 
 from ...client.blocking_client import Client
-from ...client.errors import TickwheelError
 from ...domain.alerts import AlertDefinition, define_alert
 from ...domain.jobs.api_fields import job_arguments
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import TASK_DEFAULTS, WEBHOOK_DEFAULTS
-from ...domain.limits import LimitDefinition
+from ...domain.limits import LimitDefinition, limit_arguments
 from ...domain.models import MASK, WEBHOOK, Alert, Job, Limit
 from ...domain.reading.fields import fields_of
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from ...domain.timing.durations import format_duration
+from ..connection import unless_absent
 from .payloads import Value, from_json
 
 Fields = dict[str, Value]
@@ -49,11 +49,8 @@ def jobs_by_name(
             advance(len(group))
             continue
         for name in group:
-            try:
+            with unless_absent():
                 found[name] = client.get(name)
-            except TickwheelError as error:
-                if error.status != 404:
-                    raise
             advance(1)
     return found
 
@@ -81,8 +78,7 @@ def present_job(job: Job) -> Fields:
 
 
 def present_rule(rule: Limit | Alert, kind: type[LimitRequest | AlertRequest]) -> Fields:
-    fields = fields_of(kind).items()
-    return _plain(**{name: getattr(rule, field.attribute) for name, field in fields})
+    return _rule_fields(structs.asdict(rule), kind)
 
 
 def with_masked(headers: Iterable[str]) -> Definition:
@@ -100,8 +96,14 @@ def _job_fields(values: Mapping[str, Any]) -> Fields:
 
 
 def limit_fields(limit: LimitDefinition) -> Fields:
-    per = limit.per and format_duration(limit.per)
-    return _plain(concurrency=limit.concurrency, rate=limit.rate, per=per)
+    return _rule_fields(limit_arguments(limit), LimitRequest)
+
+
+def _rule_fields(values: Mapping[str, Any], kind: type[LimitRequest | AlertRequest]) -> Fields:
+    fields = _plain(**{name: values[field.attribute] for name, field in fields_of(kind).items()})
+    if isinstance(caps := fields.get("perKey"), dict):
+        fields["perKey"] = {name: value for name, value in caps.items() if value is not None}
+    return fields
 
 
 def alert_fields(alert: AlertDefinition) -> Fields:

@@ -10,6 +10,7 @@ from ...domain.text.printable import printable
 from .payloads import NUMBER, Number, Value
 from .variables import escaped
 
+_MAPPINGS = ("commands", "holds")
 _NO_FOLDING = 1 << 30
 _OTHER_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 
@@ -25,7 +26,7 @@ def write_schedules(set_name: str | None, **sections: Sequence[Part]) -> str:
     blocks = [_dump({"set": set_name})] if set_name else []
     for title, parts in sections.items():
         if parts:
-            items = ["".join(_lines(part, listed=title != "commands")) for part in parts]
+            items = ["".join(_lines(part, listed=title not in _MAPPINGS)) for part in parts]
             blocks.append(f"{title}:\n" + "\n".join(items))
     return "\n".join(blocks)
 

@@ -12,6 +12,7 @@ from ..models import MASK, WEBHOOK
 from ..problems import Invalid, Mistakes, TooLarge, as_key, quoted
 
 MAX_NAME = 200
+MAX_KEY = 200
 MAX_TASK = 128
 MAX_TEXT = 512
 MAX_TARGET = 2048
@@ -67,6 +68,15 @@ def check_name(text: str, field: str) -> str:
             field=field,
         )
     return name
+
+
+def check_key(key: str | int, field: str) -> str:
+    """Any text, kept as it is. A number, such as a customer's id, stands for its digits."""
+    if key == "":
+        raise Invalid(
+            f"`{field}` is empty: give 1 to {MAX_KEY} characters, or null for none", field=field
+        )
+    return check_text(str(key), field, MAX_KEY)
 
 
 def check_task(text: str, field: str) -> str:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ..models import CatchUp, Overlap
 from ..schedule import Schedule
-from .option_kinds import DURATION, NAME, Kind, Plain, whole_number
+from .option_kinds import DURATION, KEY, NAME, Kind, Plain, whole_number
 
 
 class Definition(Struct, frozen=True, kw_only=True):
@@ -61,11 +61,13 @@ class Definition(Struct, frozen=True, kw_only=True):
     ] = None
     limit_key: Annotated[
         str | None,
-        Plain(Kind(str), "Limit key", "Whose share of the limit's `perKey` the job uses"),
+        Plain(KEY, "Limit key", "Whose share of its limit the job uses, such as a customer's id"),
     ] = None
     priority: Annotated[
         int,
         Plain(
-            whole_number(-100, 100), "Priority", "Of a tenant's due fires, the higher start first"
+            whole_number(-100, 100),
+            "Priority",
+            "From -100 to 100. Of a tenant's due fires, the higher start first",
         ),
     ] = 0

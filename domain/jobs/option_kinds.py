@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ..problems import Invalid
 from ..timing.durations import Duration, format_duration, parse_duration
-from .checks import check_name
+from .checks import check_key, check_name
 
 
 class Kind(NamedTuple):
@@ -51,3 +51,4 @@ duration_text = lru_cache(maxsize=1024)(format_duration)
 
 DURATION = Kind(Duration, _positive, duration_text, "DURATION")
 NAME = Kind(str, check_name, metavar="NAME")
+KEY = Kind(str | int, check_key, metavar="KEY")

@@ -116,7 +116,12 @@ def define(
         except Problem as problem:
             found.add(problem)
     found.refuse()
-    return replace(start, task=task, **given)
+    job = replace(start, task=task, **given)
+    if job.limit_key is not None and job.limit_name is None:
+        raise Invalid(
+            "`limitKey` needs a `limitName`: name the limit, or clear the key too", field="limitKey"
+        )
+    return job
 
 
 def _task(request: JobRequest, edited: Definition | None) -> str:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ..alerts import check_wait
 from ..jobs import checks
 from ..jobs.validation import CHECKS
-from ..limits import check_per
+from ..limits import check_per, check_per_key
 from ..models import MASK
 from ..requests import AlertRequest, JobRequest, LimitRequest, PreviewRequest
 from ..schedule import normalise
@@ -27,7 +27,7 @@ VALUE_CHECKS: dict[type[Struct], dict[str, Callable[[Any], object]]] = {
         "payload": lambda payload: checks.check_payload(bytes(payload)),
     },
     PreviewRequest: {"schedule": normalise},
-    LimitRequest: {"per": check_per},
+    LimitRequest: {"per": check_per, "per_key": check_per_key},
     AlertRequest: {
         "target": checks.check_target,
         "labels": checks.check_labels,

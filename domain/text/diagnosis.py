@@ -4,8 +4,21 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
 
-from ..models import WEBHOOK, DeadLetter, Job, JobStatus, Limit, NodeInfo, Run, TaskInfo
-from .phrases import backlog, counted, relative, span
+from ..holds import ALL_TASKS, holds_on
+from ..models import (
+    WEBHOOK,
+    DeadLetter,
+    Hold,
+    Job,
+    JobStatus,
+    Limit,
+    NodeInfo,
+    PerKey,
+    Run,
+    TaskInfo,
+)
+from ..problems import quoted
+from .phrases import counted, relative, span
 
 # With workers there, a backlog younger than this is a burst being worked off.
 _BEHIND = timedelta(seconds=10)
@@ -31,21 +44,19 @@ _NO_SCHEDULER = Finding(
 
 
 def of_tasks(
-    tasks: Sequence[TaskInfo],
-    nodes: Sequence[NodeInfo],
-    now: datetime,
-    counted_to: int | None = None,
+    tasks: Sequence[TaskInfo], holds: Sequence[Hold], nodes: Sequence[NodeInfo], now: datetime
 ) -> list[Finding]:
-    """The worst first. `counted_to` is where the counting of backlogs stopped."""
+    """The worst first. That a task on hold has a backlog, or no worker, is no fault."""
     findings = _held_up(nodes) + ([] if _is_scheduling(nodes) else [_NO_SCHEDULER])
     for task in tasks:
         if task.overdue:
             headline = f"{counted(task.overdue, 'attempt')} of `{task.name}` will not stop"
             findings.append(Finding("bad", headline, _OVERDUE, see="jobs", task=task.name))
-    waiting = [(task, task.oldest_due_at) for task in tasks if task.oldest_due_at]
+    free = [task for task in tasks if not holds_on(task.name, holds)]
+    waiting = [(task, task.oldest_due_at) for task in free if task.oldest_due_at]
     for task, oldest in sorted(waiting, key=lambda pair: (bool(pair[0].workers), pair[1])):
         waited = span(max(0, (now - oldest).total_seconds()))
-        due = f"{backlog(task.backlog, counted_to)} due, the oldest for {waited}."
+        due = f"{task.backlog:,} due, the oldest for {waited}."
         if not task.workers:
             headline = f"No worker offers `{task.name}`"
             findings.append(
@@ -61,16 +72,29 @@ def of_tasks(
                     task=task.name,
                 )
             )
-    return findings
+    return findings + [_on_hold(hold, now) for hold in holds]
+
+
+def waiting_reason(job: Job) -> str | None:
+    """`waiting` tells more than `waitingFor`, but a node of 0.1.0 does not give it."""
+    return job.waiting.reason if job.waiting else job.waiting_for
+
+
+def caps_words(caps: Limit | PerKey | None) -> str | None:
+    if caps is None:
+        return None
+    parts = [f"{caps.concurrency:,} at once"] if caps.concurrency else []
+    parts += [f"{counted(caps.rate, 'start')} in {caps.per}"] if caps.rate else []
+    return " and ".join(parts) or None
 
 
 def of_job(
     job: Job,
     task: TaskInfo | None,
     limit: Limit | None,
+    holds: Sequence[Hold],
     nodes: Sequence[NodeInfo],
     now: datetime,
-    counted_to: int | None = None,
 ) -> list[Finding]:
     """What holds the job up, then what went wrong last time. If neither, that all is well."""
     tone: Literal["bad", "warn"] = "bad" if job.unreadable else "warn"
@@ -85,7 +109,7 @@ def of_job(
         ]
     if job.status not in get_args(JobStatus):
         return [Finding("quiet", f"Its status is `{job.status}`"), *warnings]
-    findings = [*warnings, *_obstacles(job, task, limit, nodes, now, counted_to)]
+    findings = [*warnings, *_obstacles(job, task, limit, holds, nodes, now)]
     last = job.last_run
     # Waiting for a retry already tells of the failure.
     if last and last.status != "SUCCEEDED" and not any(finding.error for finding in findings):
@@ -116,41 +140,56 @@ def _obstacles(
     job: Job,
     task: TaskInfo | None,
     limit: Limit | None,
+    holds: Sequence[Hold],
     nodes: Sequence[NodeInfo],
     now: datetime,
-    counted_to: int | None,
 ) -> Iterator[Finding]:
+    reason, stopping = waiting_reason(job), holds_on(job.type, holds)
     if job.status == "PAUSED":
         yield Finding("warn", "Paused", "Its fires and retries are held until it is resumed.")
     elif job.status in ("SUCCEEDED", "FAILED"):
         return
-    elif (job.status == "CLAIMED" or job.waiting_for == "capacity") and (
-        held_up := _held_up(nodes)
-    ):
+    elif reason == "hold" and stopping:
+        yield from (_on_hold(hold, now) for hold in stopping)
+    elif (job.status == "CLAIMED" or reason == "capacity") and (held_up := _held_up(nodes)):
         yield from held_up
     elif not _is_scheduling(nodes):
         yield _NO_SCHEDULER
-    elif job.waiting_for == "worker":
+    elif reason == "worker":
         detail = f"It is due, and no live worker offers `{job.type}`. {_mend(job.type)}"
         yield Finding("bad", "Waiting for a worker", detail, see="workers")
-    elif job.waiting_for == "limit":
-        yield Finding("warn", f"Waiting for the limit `{job.limit_name}`", _allowance(limit))
-    elif job.waiting_for == "capacity":
-        detail = (
-            f"The backlog is {backlog(task.backlog, counted_to)}. {_slots(task)}" if task else ""
-        )
+    elif reason == "limit":
+        yield Finding("warn", f"Waiting for the limit `{job.limit_name}`", _allowance(job, limit))
+    elif reason == "capacity":
+        detail = f"The backlog is {task.backlog:,}. {_slots(task)}" if task else ""
         yield Finding("warn", "Waiting for a free slot", detail, see="workers")
-    elif job.waiting_for == "previousRun":
+    elif reason == "previousRun":
         detail = f"An earlier fire is running or awaits a retry, and `overlap` is `{job.overlap}`."
         yield Finding("warn", "Waiting for the previous run", detail)
     else:
-        if job.waiting_for == "retry":
+        if reason == "retry":
             yield _retry(job, now)
-        elif job.waiting_for:
-            yield Finding("warn", f"Waiting for `{job.waiting_for}`")
-        if not (task and task.workers):
+        elif reason:
+            detail = _sentence(job.waiting.detail) if job.waiting else ""
+            yield Finding("warn", f"Waiting for `{reason}`", detail)
+        if stopping:
+            yield from (_on_hold(hold, now) for hold in stopping)
+        elif not (task and task.workers):
             detail = f"The job will wait when it falls due. {_mend(job.type)}"
             yield Finding("warn", f"No worker offers `{job.type}`", detail, see="workers")
+
+
+def _on_hold(hold: Hold, now: datetime) -> Finding:
+    what, argument = f"`{hold.task}`", hold.task
+    if hold.task == ALL_TASKS:
+        what, argument = "Every task", "--all"
+    detail = (
+        f"It was put on hold {relative(hold.created_at, now)}."
+        f" No fire starts until `tickwheel holds delete {argument}`."
+    )
+    if hold.task in (ALL_TASKS, WEBHOOK):
+        detail += " Alerts are still sent."
+    return Finding("warn", f"{what} is on hold", detail)
 
 
 def _retry(job: Job, now: datetime) -> Finding:
@@ -180,10 +219,11 @@ def _ended(run: Run, now: datetime) -> str:
 
 def _held_up(nodes: Sequence[NodeInfo]) -> list[Finding]:
     troubles = dict.fromkeys(trouble for node in nodes for trouble in node.troubles)
-    return [
-        Finding("bad", "Fires are held up", f"{why[:1].upper()}{why[1:]}.", see="workers")
-        for why in troubles
-    ]
+    return [Finding("bad", "Fires are held up", _sentence(why), see="workers") for why in troubles]
+
+
+def _sentence(text: str) -> str:
+    return text and f"{text[:1].upper()}{text[1:]}".removesuffix(".") + "."
 
 
 def _is_scheduling(nodes: Sequence[NodeInfo]) -> bool:
@@ -201,9 +241,15 @@ def _slots(task: TaskInfo) -> str:
     return f"{task.running:,} running, on {counted(len(task.workers), 'worker')} with {slots}."
 
 
-def _allowance(limit: Limit | None) -> str:
+def _allowance(job: Job, limit: Limit | None) -> str:
     if limit is None:
         return ""
-    caps = [f"{limit.concurrency:,} at once"] if limit.concurrency else []
-    caps += [f"{counted(limit.rate, 'start')} in {limit.per}"] if limit.rate else []
-    return f"It allows {' and '.join(caps)}, and has {limit.running:,} running."
+    whole, each = caps_words(limit), caps_words(limit.per_key)
+    if each is None:
+        return f"It allows {whole}, and has {limit.running:,} running."
+    caps = f"each key {each}" + (f", and all together {whole}" if whole else "")
+    key = f"The key {quoted(job.limit_key)}" if job.limit_key else "The key of jobs without one"
+    # No answer tells how much of a rate is used, so with one it may be either that is full.
+    may_be_whole = limit.rate or (limit.concurrency and limit.running >= limit.concurrency)
+    full = f"{key}, or the whole limit, is full." if may_be_whole else f"{key} is full."
+    return f"{full} The limit allows {caps}, and has {limit.running:,} running."

@@ -23,11 +23,6 @@ def listed(items: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else items[0]
 
 
-def backlog(count: int, counted_to: int | None = None) -> str:
-    """A count that may have been cut short."""
-    return f"{count:,}+" if counted_to and count >= counted_to else f"{count:,}"
-
-
 def span(seconds: float | None) -> str:
     if seconds is None:
         return "\N{EN DASH}"

@@ -8,7 +8,7 @@ from ...domain.problems import Invalid, NotFound, quoted
 from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
 from ...domain.text import diagnosis
 from .timeline import timeline
-from .visit import COUNT_TO, Redirect, View, Visit, address, read_query
+from .visit import Redirect, View, Visit, address, read_query
 
 _FILTERS = ("namePrefix", "status", "lastRunStatus", "type", "label")
 
@@ -32,12 +32,13 @@ async def show(visit: Visit) -> View:
     query = read_query(filters | visit.fields.only("cursor") | {"limit": "20"}, RunQuery)
     runs = await reads.runs(call, query, job.job_id)
     letters = await reads.dead_letters(call, DeadLetterQuery(job_id=job.job_id, limit=1))
-    tasks = (await service.statistics.tasks(call, COUNT_TO)).items
+    tasks = (await service.statistics.tasks(call)).items
     task, limit = next((task for task in tasks if task.name == job.type), None), None
     if job.limit_name:
         with suppress(NotFound):
             limit = await service.limits.get(call, job.limit_name)
-    findings = diagnosis.of_job(job, task, limit, service.statistics.nodes(), visit.now, COUNT_TO)
+    holds = (await service.holds.all(call)).items
+    findings = diagnosis.of_job(job, task, limit, holds, service.statistics.nodes(), visit.now)
     if letters.items:
         findings = diagnosis.with_dead_letter(findings, letters.items[0], visit.now)
     values = {

@@ -46,7 +46,7 @@ async def create(visit: Visit) -> View | Redirect:
 
 async def _form(visit: Visit, problem: Problem | None = None) -> View:
     writer(visit.call)
-    tasks = (await visit.service.statistics.tasks(visit.call, count_to=0)).items
+    tasks = (await visit.service.statistics.tasks(visit.call)).items
     values = {
         "errors": [error.detail for error in problem.errors] if problem else [],
         "tasks": [task.name for task in tasks if task.name != WEBHOOK],

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from ...domain.holds import holds_on
 from ...domain.models import Stats, WorkerInfo
 from ...domain.requests import DeadLetterQuery, RunQuery, StatsQuery
 from ...domain.text import diagnosis
@@ -9,7 +10,7 @@ from ...domain.text.phrases import span
 from ...domain.timing.durations import parse_duration
 from .charts import Chart, chart
 from .formats import number
-from .visit import COUNT_TO, View, Visit
+from .visit import View, Visit
 
 # Each with the seconds between refreshes: a long window costs more, and changes less.
 WINDOWS = {"10m": 3, "1h": 3, "6h": 15, "1d": 30}
@@ -19,8 +20,9 @@ _RECENT = 5
 async def overview(visit: Visit) -> View:
     service, call = visit.service, visit.call
     window = visit.fields["window"] if visit.fields["window"] in WINDOWS else "10m"
-    stats = await service.statistics.stats(call, StatsQuery(window=window), COUNT_TO)
-    known = (await service.statistics.tasks(call, COUNT_TO)).items
+    stats = await service.statistics.stats(call, StatsQuery(window=window))
+    known = (await service.statistics.tasks(call)).items
+    holds = (await service.holds.all(call)).items
     failures = [
         *(await service.reads.runs(call, RunQuery(status="FAILED", limit=_RECENT))).items,
         *(await service.reads.runs(call, RunQuery(status="TIMED_OUT", limit=_RECENT))).items,
@@ -32,7 +34,7 @@ async def overview(visit: Visit) -> View:
         "windows": WINDOWS,
         "stats": stats,
         "charts": _charts(stats, visit.now),
-        "findings": diagnosis.of_tasks(known, stats.nodes, visit.now, COUNT_TO),
+        "findings": diagnosis.of_tasks(known, holds, stats.nodes, visit.now),
         "failures": failures[:_RECENT],
         "letters": letters.items,
     }
@@ -41,20 +43,19 @@ async def overview(visit: Visit) -> View:
 
 async def tasks(visit: Visit) -> View:
     service = visit.service
-    known, nodes = (
-        (await service.statistics.tasks(visit.call, COUNT_TO)).items,
-        service.statistics.nodes(),
-    )
+    known, nodes = (await service.statistics.tasks(visit.call)).items, service.statistics.nodes()
+    holds = (await service.holds.all(visit.call)).items
     workers: dict[str, tuple[WorkerInfo, list[str]]] = {}
     for task in known:
         for worker in task.workers:
             workers.setdefault(worker.worker_id, (worker, []))[1].append(task.name)
     values = {
         "tasks": known,
+        "held": {task.name for task in known if holds_on(task.name, holds)},
         "workers": [workers[worker_id] for worker_id in sorted(workers)],
         "nodes": nodes,
         "limits": (await service.limits.all(visit.call)).items,
-        "findings": diagnosis.of_tasks(known, nodes, visit.now, COUNT_TO),
+        "findings": diagnosis.of_tasks(known, holds, nodes, visit.now),
     }
     return View("tasks", values)
 

@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 from collections.abc import Mapping
-from functools import partial
 from importlib import resources
 from typing import NamedTuple, get_args
 
@@ -12,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ...domain.ids import BUCKETS
 from ...domain.jobs.options import OPTIONS, option_facts
 from ...domain.models import JobStatus, RunStatus
-from ...domain.text import phrases
+from ...domain.text import diagnosis, phrases
 from ...domain.text.schedule_words import in_words, schedule_words
 from ...domain.timing.times import format_time
 from . import formats
-from .visit import COUNT_TO, address
+from .visit import address
 
 _PACKAGE = "tickwheel.gateway.dashboard"
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -46,7 +45,7 @@ class Renderer:
             auto_reload=False,
         )
         self._templates.filters.update(
-            backlog=partial(phrases.backlog, counted_to=COUNT_TO),
+            caps_words=diagnosis.caps_words,
             clock=phrases.clock,
             counted=phrases.counted,
             gist=phrases.gist,
@@ -60,6 +59,7 @@ class Renderer:
             schedule_words=schedule_words,
             span=phrases.span,
             status=formats.status,
+            waiting_reason=diagnosis.waiting_reason,
         )
         self._templates.globals.update(
             address=address,

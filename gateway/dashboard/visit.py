@@ -14,9 +14,6 @@ from ..service.service import Service
 
 S = TypeVar("S", bound=Struct)
 
-# Pages refresh every few seconds, so they count each lane's backlog no further than this.
-COUNT_TO = 10_000
-
 _MOST_FIELDS = 2000
 
 

@@ -34,6 +34,7 @@ _ERRORS = {
 _PATH_PARAMETERS = {
     "jobId": "A job's id or name; for PUT, its name",
     "name": "Letters, digits and `_ . : @ -`",
+    "task": "A task's name, `webhook`, or `*` for all",
 }
 
 
@@ -74,7 +75,7 @@ def document() -> Json:
 
 
 def _operation(name: str, route: Route, schemas: Schemas) -> Json:
-    statuses = [200, 201] if name == "putJob" else [route.status]
+    statuses = [200, 201] if route.upserts else [route.status]
     responses = {str(status): _success(route, status, schemas) for status in statuses}
     for status in route.error_statuses():
         responses[str(status)] = {"$ref": f"#/components/responses/{_error_name(status)}"}
@@ -85,7 +86,8 @@ def _operation(name: str, route: Route, schemas: Schemas) -> Json:
         "responses": responses,
     }
     if route.body is not Nothing:
-        operation["requestBody"] = {"required": True, "content": _json(schemas.of(route.body))}
+        required, content = bool(route.body.__struct_fields__), _json(schemas.of(route.body))
+        operation["requestBody"] = {"required": required, "content": content}
     return operation
 
 

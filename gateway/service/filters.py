@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from ...domain.callers import Call
 from ...domain.jobs.validation import check_task, check_text, parse_labels
-from ...domain.models import Alert, Limit, Page, TaskInfo
+from ...domain.models import Alert, Hold, Limit, Page, TaskInfo
 from ...domain.problems import Invalid
 from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from ...domain.timing.times import parse_time
@@ -21,7 +21,7 @@ from ...store.session import Session
 from .lookup import job_id_of
 
 T = TypeVar("T")
-Named = TypeVar("Named", Alert, Limit, TaskInfo)
+Named = TypeVar("Named", Alert, Hold, Limit, TaskInfo)
 
 # The parts of cursors. A cursor comes from outside, so each is checked as it is decoded.
 Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\Z")]
@@ -49,9 +49,13 @@ def position_of(cursor: str | None, kind: type[T]) -> T | None:
 async def page_by_name(whole: Awaitable[Page[Named]], query: NamedQuery) -> Page[Named]:
     items = (await whole).items
     (after,) = position_of(query.cursor, tuple[Name]) or ("",)
-    rest = [item for item in items if item.name > after]
+    rest = [item for item in items if _name(item) > after]
     page = rest[: query.limit]
-    return Page(items=page, next_cursor=cursor_of(page[-1].name) if rest[len(page) :] else None)
+    return Page(items=page, next_cursor=cursor_of(_name(page[-1])) if rest[len(page) :] else None)
+
+
+def _name(item: Named) -> str:
+    return item.task if isinstance(item, Hold) else item.name
 
 
 def job_filter(query: JobQuery) -> JobFilter:

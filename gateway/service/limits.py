@@ -1,13 +1,10 @@
 """A tenant's limits."""
 
-from collections.abc import Sequence
-
 from ...domain.callers import Call
 from ...domain.jobs.validation import check_name
-from ...domain.limits import define_limit
+from ...domain.limits import define_limit, limit_arguments
 from ...domain.models import Limit, Page
 from ...domain.requests import LimitRequest
-from ...domain.timing.durations import format_duration
 from ...store import limits
 from ...store.database import Database
 from ...store.jobs.stored import lock_names
@@ -27,20 +24,18 @@ class Limits:
         async with self._db.transaction() as session:
             await _take_turn(session, call, name)
             await limits.put_limit(session, LimitKey(tenant, name), limit)
-            return (await _views(session, tenant, [name]))[0]
+            return (await _views(session, tenant, name))[0]
 
     async def get(self, call: Call, name: str) -> Limit:
         async with self._db.session() as session:
-            views = await _views(session, call.caller.tenant, [existing_name("limit", name)])
+            views = await _views(session, call.caller.tenant, existing_name("limit", name))
         if not views:
             raise no_such("limit", name)
         return views[0]
 
     async def all(self, call: Call) -> Page[Limit]:
-        tenant = call.caller.tenant
         async with self._db.session() as session:
-            items = await _views(session, tenant, await limits.limit_names(session, tenant))
-        return Page(items=items, next_cursor=None)
+            return Page(items=await _views(session, call.caller.tenant), next_cursor=None)
 
     async def delete(self, call: Call, name: str) -> None:
         """Jobs that still name it run without a limit."""
@@ -57,15 +52,10 @@ async def _take_turn(session: Session, call: Call, name: str) -> None:
     check_conditions(call, "limit", exists=bool(found))
 
 
-async def _views(session: Session, tenant: str, names: Sequence[str]) -> list[Limit]:
-    _, states = await limits.limit_states(session, [LimitKey(tenant, name) for name in names])
+async def _views(session: Session, tenant: str, only: str | None = None) -> list[Limit]:
+    found = await limits.read_limits(session, tenant, only)
+    _, use = await limits.limit_states(session, [LimitKey(tenant, name) for name in found])
     return [
-        Limit(
-            name=name,
-            concurrency=state.concurrency,
-            rate=state.rate,
-            per=None if state.per is None else format_duration(state.per),
-            running=state.running,
-        )
-        for (_, name), state in sorted(states.items())
+        Limit(name=name, **limit_arguments(found[name]), running=used.running)
+        for (_, name), used in sorted(use.items())
     ]

@@ -9,6 +9,7 @@ from .access import Access
 from .alerts import Alerts
 from .creation import Creation
 from .edits import Edits
+from .holds import Holds
 from .limits import Limits
 from .manual_fires import ManualFires
 from .reads import Reads
@@ -32,4 +33,5 @@ class Service:
         self.reads = Reads(db, membership)
         self.statistics = Statistics(db, membership)
         self.limits = Limits(db)
+        self.holds = Holds(db, membership)
         self.alerts = Alerts(db, access)

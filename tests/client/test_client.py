@@ -2,13 +2,14 @@
 
 import dataclasses
 from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
 
 from tests.support.installation import FAILURE, eventually
-from tickwheel import Job, TickwheelError
+from tickwheel import Hold, Job, PerKey, TickwheelError
 from tickwheel.client import calls
 from tickwheel.domain.wire import Outcome
 
@@ -126,3 +127,19 @@ async def test_payloads_that_python_would_change_can_be_kept_as_text(tw, client,
     assert bytes((await connect(tw.url, tw.key, raw_json=True).get(job)).payload) == text
     await client.create("t", payload=msgspec.Raw(b"7" * 5000))
     assert bytes((await client.jobs())[0].payload) == b"7" * 5000
+
+
+async def test_keyed_limits_and_holds(client):
+    limit = await client.put_limit("mail", per_key={"rate": 5, "per": timedelta(minutes=1)})
+    assert limit.per_key == PerKey(concurrency=None, rate=5, per="1m")
+    assert await client.put_limit("mail", per_key=limit.per_key) == limit
+    for key in (42, uuid4()):
+        assert (await client.create("t", limit_name="mail", limit_key=key)).limit_key == str(key)
+
+    hold = await client.put_hold("*")
+    assert isinstance(hold, Hold)
+    assert await client.holds() == [hold]
+    await client.delete_hold("*")
+    assert await client.holds() == []
+    with pytest.raises(TickwheelError, match="`task`"):
+        await client.delete_hold("../limits/mail")

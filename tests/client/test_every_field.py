@@ -38,6 +38,8 @@ SAMPLES = {
     "catchUp": ["all", "none"],
     "deadline": ["1m", "1d"],
     "limitName": ["one", "two"],
+    "limitKey": ["customer 42: 100% é", "007"],
+    "priority": [-5, 100],
     "paused": [True, False],
     "type": ["webhook", "mail"],
 }

@@ -17,19 +17,21 @@ BODIES = {
     "ReplayRequest": {"all": True},
     "PreviewRequest": {"schedule": {"every": "1h"}},
     "LimitRequest": {"concurrency": 9},
+    "HoldRequest": {},
     "AlertRequest": {"target": "http://127.0.0.1/other"},
 }
 
 
 @pytest.fixture
 async def job(tw, receiver):
-    """The tenant has a recurring job with a dead letter, a limit and an alert, all named NAME."""
+    """The tenant has a recurring job with a dead letter, and a limit, hold and alert named NAME."""
 
     async def fail(attempt):
         return FAILURE
 
     await tw.executor({"failing": fail})
     await tw.put(f"/v1/limits/{NAME}", {"concurrency": 1})
+    await tw.put(f"/v1/holds/{NAME}", {})
     await tw.put(f"/v1/alerts/{NAME}", {"target": f"{receiver.url}/{SECRET}", "on": ["skipped"]})
     job = await tw.create(
         type="failing",
@@ -47,14 +49,14 @@ def call(api, name, ref):
     route = ROUTES[name]
     return api.request(
         route.method,
-        route.path.format(jobId=ref, name=ref),
+        route.path.format(jobId=ref, name=ref, task=ref),
         None if route.body is Nothing else BODIES[route.body.__name__],
         params={"label": "k:v"} if name == "cancelJobs" else None,
     )
 
 
 async def everything(api):
-    paths = ["jobs", "runs", "dead-letters", "limits", "alerts", f"jobs/{NAME}/events"]
+    paths = ["jobs", "runs", "dead-letters", "limits", "holds", "alerts", f"jobs/{NAME}/events"]
     pages = [(await api.get(f"/v1/{path}"))["items"] for path in paths]
     assert all(pages)
     return pages
@@ -69,6 +71,8 @@ async def test_a_stranger_sees_and_changes_nothing_over_http(tw, job):
             assert SECRET.encode() not in reply.body, name
             if ref and route.method != "PUT":
                 problem(reply, 404)
+            elif name == "putHold":  # an id is a task's name like any other
+                assert reply.status == 201
             elif ref == job["jobId"]:
                 problem(reply, 422)
             else:

@@ -56,6 +56,7 @@ async def use_everything(tw):
     )
     for job in jobs:
         await tw.finished(job)
+    await tw.put("/v1/holds/nobody", {})
     await tw.post("/v1/dead-letters/replay", {"filter": {"jobId": jobs[2]["jobId"]}})
     daily = mine | {"type": "t", "overlap": "queue", "schedule": {"cron": "@yearly"}}
     job = await tw.put("/v1/jobs/n", daily)
@@ -69,6 +70,7 @@ async def use_everything(tw):
     await runs_reach(tw, job, 2)
     for path in (
         *("jobs", "jobs/n", "jobs/n/events", "runs", "dead-letters", "tasks", "stats"),
+        *("limits", "limits/few", "holds"),
         *(f"jobs?status={status}" for status in ("SCHEDULED", "RUNNING", "FAILED")),
         *("jobs?type=fails", "jobs?lastRunStatus=SKIPPED", "jobs?namePrefix=stored-7"),
         *(f"{kind}?label=kind:used" for kind in ("jobs", "runs", "dead-letters")),

@@ -121,6 +121,38 @@ async def test_show_opens_with_why_a_job_did_not_run(tw, run):
     assert "scheduler" in status
 
 
+async def test_holds_are_set_shown_and_lifted(tw, run):
+    assert "ever offered the task `mail`" in await run("holds set mail")
+    await run("jobs create mail --name j")
+    assert (await run("jobs show j")).startswith("`mail` is on hold")
+    status = await run("status --json")
+    assert [hold["task"] for hold in status["holds"]] == ["mail"]
+    assert [problem.partition(".")[0] for problem in status["problems"]] == ["`mail` is on hold"]
+
+    assert "Every task is on hold" in await run("holds set --all")
+    assert re.search(r"\n\* .*\nmail ", await run("holds list"))
+    assert "Still on hold: *" in await run("holds delete mail")
+    await run("holds delete mail", code=3)
+    assert await run("holds delete * --json") == {"deleted": "*"}
+    assert "No holds" in await run("holds list")
+    for wrong in ("", "mail --all", "a/b", "a b"):
+        await run(f"holds set {wrong}", code=2)
+
+
+async def test_keys_and_priorities_have_flags(run):
+    table = await run("limits set mail --key-concurrency 2 --key-rate 5 --key-per 1m")
+    assert "2 at once and 5 starts in 1m" in table
+    assert "`perKey.per` needs" in await run(
+        "limits set m --key-concurrency 1 --key-per 1m", code=2
+    )
+    await run("jobs create t --name j --priority -5 --limit-name mail --limit-key", HOSTILE)
+    report = await run("jobs show j")
+    assert re.search(r"^Limit key +\[bold red]x\[/] \\x1b.*\nPriority +-5$", report, re.M)
+    assert "clear the key too" in await run("jobs edit j --clear limit-name", code=2)
+    await run("limits delete mail")
+    await run("jobs show j")
+
+
 async def test_dead_letters_are_listed_and_replayed(tw, run):
     await tw.executor({"flaky": handler(FAILURE, SUCCESS)})
     failed = await run("jobs create flaky --name j --max-retries 0 --wait --json", code=7)

@@ -252,3 +252,69 @@ async def test_a_doubtful_schedule_is_warned_of_once_wherever_it_is_written(tw, 
             await tw.put("/v1/jobs/task", {"type": "t", "schedule": given}),
         ):
             assert sum(word in warning for warning in answer["warnings"]) == 1
+
+
+KEYED = """
+limits:
+  mail:
+    perKey: {concurrency: 2}
+jobs:
+  - {name: j, type: t, schedule: {every: 1y}, limitName: mail, limitKey: 007, priority: -5}
+"""
+
+
+async def test_keyed_limits_are_compared_exported_and_put_back(tw, apply, run):
+    assert "+ limit mail\n    perKey.concurrency: 2\n+ job" in (await apply(KEYED)).stdout
+    job = await tw.get("/v1/jobs/j")
+    assert (job["limitKey"], job["priority"]) == ("007", -5)
+    exported = (await run("export")).stdout
+    assert "null" not in exported
+    assert (await apply(exported)).stdout == "No changes: 2 unchanged.\n"
+
+    await tw.sql("UPDATE tenants SET tasks = '{t}'")
+    changed, before = KEYED.replace("concurrency: 2", "rate: 5"), await state(tw)
+    await apply(changed + "  - {name: k, type: forbidden}", status=5)
+    assert await state(tw) == before
+    assert (await apply(changed)).stdout.splitlines()[1:4] == [
+        "    perKey.rate: (none) -> 5",
+        "    perKey.per: (none) -> 1s",
+        "    perKey.concurrency: 2 -> (none)",
+    ]
+
+
+async def test_a_file_changes_only_the_holds_that_it_names(tw, apply, run):
+    async def held():
+        return [hold["task"] for hold in await tw.all("/v1/holds")]
+
+    await tw.put("/v1/holds/report", {})
+    await apply(FILE, "--prune")
+    holds = "holds: {'*': true, report: '${HOLD}', other: false}\n"
+    await apply(holds, "--dry-run", HOLD="no")
+    await tw.sql("UPDATE tenants SET tasks = '{report}'")
+    await apply(holds + "jobs: [{name: k, type: forbidden}]", status=5, HOLD="no")
+    assert await held() == ["report"]
+
+    changes = (await apply(holds, HOLD="no")).stdout
+    assert changes == "+ hold *\n- hold report\n1 created, 1 lifted, 1 unchanged.\n"
+    assert await held() == ["*"]
+    assert "holds" not in (await run("export", "--set", "shop")).stdout
+    exported = (await run("export")).stdout
+    await tw.delete("/v1/holds/*")
+    await apply(exported)
+    assert await held() == ["*"]
+
+
+@pytest.mark.parametrize(
+    ("holds", "mistake"),
+    [
+        ("[mail]", "lines like `task-name: true`"),
+        ("{mail: }", "must be true to hold it"),
+        ("{mail: {}}", "must be true to hold it"),
+        ("{a b: true}", "contains ` `"),
+        ("{webhook: true, Webhook: false}", "twice"),
+    ],
+)
+async def test_a_mistake_in_holds_has_its_line(apply, holds, mistake):
+    refused = (await apply(f"set: s\nholds: {holds}", status=2)).stderr
+    assert "s.yaml:2: " in refused
+    assert mistake in refused

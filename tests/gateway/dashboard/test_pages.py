@@ -7,7 +7,6 @@ import pytest
 from tests.support.installation import FAILURE, SUCCESS, eventually
 from tickwheel.domain.jobs.options import OPTIONS
 from tickwheel.domain.problems import Invalid
-from tickwheel.gateway.dashboard import overview
 
 LATER = {"type": "report", "schedule": {"delay": "1h"}}
 
@@ -162,16 +161,24 @@ async def test_every_field_of_the_form_counts_and_a_double_click_makes_one_job(t
     assert "slow 1 in 1s" in (await visitor.get("/ui/tasks")).text
 
 
-async def test_a_long_backlog_is_not_counted_to_its_end(tw, visitor):
+async def test_a_hold_is_shown_and_its_task_is_not_called_unserved(tw, visitor):
+    await tw.put("/v1/holds/absent", {})
+    await says(visitor, await tw.create(**LATER | {"type": "absent"}), "absent is on hold")
     await tw.create(type="absent")
-    await tw.sql(
-        """INSERT INTO fires (job_id, scheduled_for, due_at, state, origin, bucket, lane)
-        SELECT job_id, due_at - n * interval '1s', due_at, state, origin, bucket, lane
-        FROM fires, generate_series(1, $1::integer) n""",
-        overview.COUNT_TO + 5,
-    )
-    assert "10,000+ due now" in (await visitor.get("/ui/")).text
-    assert (await tw.get("/v1/stats"))["backlog"] == overview.COUNT_TO + 6
+    for path in ("/ui/", "/ui/tasks"):
+        text = (await visitor.get(path)).text
+        assert "absent is on hold" in text
+        assert "No worker offers" not in text
+    assert "absent On hold" in text
+
+
+async def test_keys_and_their_caps_are_shown_as_text(tw, visitor):
+    await tw.put("/v1/limits/mail", {"perKey": {"concurrency": 2, "rate": 5}})
+    form = {"kind": "task", "type": "t", "limitName": "mail", "limitKey": "<b>7", "priority": "-5"}
+    page = await visitor.get((await visitor.submit("/ui/new-job", **form)).headers["Location"])
+    assert "<dd>&lt;b&gt;7</dd>" in page.html
+    assert "<dd>-5</dd>" in page.html
+    assert "2 at once and 5 starts in 1s" in (await visitor.get("/ui/tasks")).text
 
 
 async def test_the_form_lists_all_mistakes_and_takes_every_option(tw, visitor):
