@@ -4,6 +4,7 @@ import asyncio
 from http import HTTPStatus
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ...domain.problems import TooLarge
@@ -46,7 +47,7 @@ class Connection(HttpToolsProtocol):
             piece = data[fed : fed + MAX_HEAD_BYTES - self._head_bytes]
             fed += len(piece)
             self._head_bytes += len(piece)
-            super().data_received(piece)
+            self._parse(piece)
             if self._head_bytes >= MAX_HEAD_BYTES:
                 detail = "the URL and headers are larger than 64 KiB: send fewer or shorter ones"
                 self._refuse(431, TooLarge.code, detail)
@@ -62,6 +63,8 @@ class Connection(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        if self._offers_upgrade():
+            return
         self._head_bytes = 0
         if len(self.pipeline) >= MAX_PIPELINED:
             # The parser stops, and uvicorn answers 400 and closes.
@@ -74,12 +77,40 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self._offers_upgrade():
+            return
         self._arriving = False
         self._head_bytes = self._body_bytes = 0
         self._stop_read_timer()
         super().on_message_complete()
         if self.cycle.response_complete:  # it was refused before its body had come
             self._idle()
+
+    def _parse(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserError:
+                self.send_400_response("Invalid HTTP request received.")
+                return
+            except httptools.HttpParserUpgrade as upgrade:
+                data = data[upgrade.args[0] :]
+                if self._offers_upgrade():
+                    data = self._decline_upgrade() + data
+
+    def _offers_upgrade(self) -> bool:
+        """As Java's client and `curl --http2` do. The parser then passes over the body."""
+        return self.parser.should_upgrade() and self.parser.get_method() != b"CONNECT"
+
+    def _decline_upgrade(self) -> bytes:
+        """Starts parsing anew, and gives the request's head without the offer."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+        lines = (b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, b"".join(lines))
 
     async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
         """Ends only when the answer has left, so that it keeps its room while it takes memory."""

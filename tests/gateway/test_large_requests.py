@@ -42,6 +42,21 @@ def post(tw, *headers):
     return "\r\n".join(lines).encode()
 
 
+@pytest.mark.parametrize("connection_header", ["Upgrade, HTTP2-Settings", "Upgrade, close"])
+@pytest.mark.parametrize("chunked", [False, True])
+async def test_an_offer_to_upgrade_does_not_cost_the_body(tw, connection_header, chunked):
+    body = json.dumps({"type": "greet"}).encode()
+    framing = f"Content-Length: {len(body)}"
+    if chunked:
+        framing, body = "Transfer-Encoding: chunked", b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+    offer = f"Connection: {connection_header}", "Upgrade: h2c", framing
+    assert await status_of(tw, post(tw, *offer) + body) == 201
+    async with sent(tw, post(tw, *offer, "Expect: 100-continue")) as (reader, writer):
+        assert await status(reader) == 100
+        writer.write(body)
+        assert await status(reader) == 201
+
+
 async def test_a_head_is_bounded(tw):
     largest = (HEALTH + b"Cookie: ").ljust(64 * 1024 - 4, b"a")
     assert await status_of(tw, largest + b"\r\n\r\n") == 200
