@@ -187,11 +187,15 @@ class Bus:
             await asyncio.sleep(RECONNECT_PAUSE / len(self._servers))
 
     def _change_handshake(self, server: str, error: Exception) -> bool:
-        """A server with `handshake_first` shows only by its silence, and others by plain text."""
+        """A server with `handshake_first` shows only by its silence, and others by plain text.
+
+        Says whether that explains the error. A server that is merely away is silent too, and
+        OpenSSL's versions differ in what they call plain text, so any TLS error undoes the guess.
+        """
         if server in self._handshake_first:
-            if getattr(error, "reason", None) == "WRONG_VERSION_NUMBER":
+            if isinstance(error, ssl.SSLError):
                 self._handshake_first.remove(server)
-                return True
+                return getattr(error, "reason", None) == "WRONG_VERSION_NUMBER"
         elif isinstance(error, TimeoutError) and (
             "tls" in self._options or server.startswith("tls:")
         ):

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import time
+from contextlib import closing
 
 import nkeys
 import pytest
@@ -121,6 +122,25 @@ async def test_a_server_may_take_up_handshake_first_and_drop_it(idle, tls, tmp_p
         await asyncio.to_thread(server.start)
         await eventually(lambda: bus.connections == 2)
         await running.stop()
+
+
+async def test_one_silence_does_not_shut_out_a_server_that_speaks_first(idle):
+    """OpenSSL 3.2 does not call plain text a wrong version. An alert stands in for its error."""
+    openings = []
+
+    async def serve(reader, writer):
+        with closing(writer):
+            openings.append(await reader.read(1))
+            writer.write(b"\x15\x03\x03\x00\x02\x02\x28")
+            await reader.read()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"tls://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        bus = Bus(idle.settings(nats_url=url), "test")
+        running = Running(bus.run, bus)
+        await eventually(lambda: len(openings) >= 3)
+        await running.stop()
+    assert openings[:3] == [b"", b"\x16", b""]
 
 
 async def test_a_server_of_another_authority_is_refused(idle, tls, tmp_path, caplog):
