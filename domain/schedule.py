@@ -149,7 +149,8 @@ def _one_off(schedule: Schedule, tz: ZoneInfo | None, found: Mistakes) -> Schedu
         instant = found.of(_instant, schedule.run_at, "runAt", tz)
         return Schedule(run_at=format_time(instant) if instant else None)
     if tz is not None:
-        detail = "`timezone` applies only to `runAt`, `cron` and `every`: remove it"
+        advice = "add one of them" if schedule.delay is None else "remove it"
+        detail = f"`timezone` applies only to `runAt`, `cron` and `every`: {advice}"
         found.add(Invalid(detail, field="timezone"))
     delay = None if schedule.delay is None else found.of(parse_duration, schedule.delay, "delay")
     return Schedule(delay=None if delay is None else format_duration(delay))

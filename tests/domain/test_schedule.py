@@ -55,6 +55,7 @@ def test_spellings_share_one_canonical_form(typed, expected):
         ({"startAt": "2027-03-01T09:00Z"}, "`startAt` applies only to a recurring"),
         ({"runAt": "2027-03-01T09:00Z", "count": 1}, "`count` applies only to a recurring"),
         ({"delay": "1m", "timezone": BERLIN}, "`timezone` applies only to"),
+        ({"timezone": BERLIN}, "`timezone` applies only to .*: add one of them"),
         ({"runAt": "2027-03-01T09:00"}, "`runAt` has no UTC offset.*a `timezone`"),
         ({"cron": "@daily", "endAt": "2027-03-01T09:00"}, "`endAt` has no UTC offset"),
         ({"cron": "@daily", "timezone": ""}, "unknown time zone"),
