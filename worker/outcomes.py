@@ -31,22 +31,27 @@ def outcome_of_error(error: BaseException) -> Outcome:
     text = _described(error) if error.__cause__ else _message(error)
     if isinstance(error, Fail):
         final = not isinstance(error, InvalidPayload)
-        return Outcome("FAILED", None, text, str(error.code), retry=False, final=final)
+        return Outcome("FAILED", None, text, _text(error.code), retry=False, final=final)
     after = None
     try:
         after = None if error.after is None else seconds_of(error.after)
     except Exception as mistake:
         text += f"\n(its `after` cannot be used, so the backoff applies: {mistake})"
-    return Outcome("FAILED", None, text, str(error.code), retry_after=after)
+    return Outcome("FAILED", None, text, _text(error.code), retry_after=after)
 
 
 def is_users_frame(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] not in ("tickwheel", "contextlib")
 
 
+def _text(value: object) -> str:
+    """`str()` may give a subclass, such as Django's `SafeString`, which cannot be encoded."""
+    return str.__str__(str(value))
+
+
 def _message(error: BaseException) -> str:
     try:
-        return _shortened(str(error))
+        return _shortened(_text(error))
     except Exception:
         return _described(error)
 

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import time
 from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 
@@ -52,9 +53,8 @@ class Runner:
             if self._shutdown and await self._shutdown.explains(error):
                 _log(logging.WARNING, attempt, "was ended by the worker's signal", outcome)
                 return INTERRUPTED
-            _log(
-                logging.WARNING, attempt, "failed" if outcome.retry else "failed for good", outcome
-            )
+            what = "failed for good" if outcome.final else "failed"
+            _log(logging.WARNING, attempt, what, outcome)
             return outcome
         outcome = outcome_of_result(result)
         if outcome.error:
@@ -75,6 +75,7 @@ class Runner:
         return None  # a hook swallowed the exception
 
     async def _call_in_thread(self, payload: Raw, context: Context) -> object:
+        deadline = time.monotonic() + context._attempt.fire.timeout
         call = self._threads.start(partial(self.call_plain, payload, context))
         # A thread cannot be killed, so the run keeps its slot until the function has returned.
         while not call.ended.is_set():
@@ -86,6 +87,8 @@ class Runner:
                 context.cancelled = True
         if context.cancelled:
             raise asyncio.CancelledError
+        if call.ended_at > deadline:
+            await asyncio.sleep(1)  # the loop was blocked, and its timeout is about to strike
         result = call.result()
         # A plain decorator hides that the function under it is async.
         return await result if inspect.iscoroutine(result) else result

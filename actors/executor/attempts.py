@@ -20,6 +20,15 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Attempt], Awaitable[Outcome]]
 
+# Seconds by which a timer is late only if the loop was blocked, and that it then gets to catch up.
+_BLOCKED = 0.1
+_CATCH_UP = 0.1
+
+# As an interruption it would cost nothing, and so be repeated for ever.
+_CANCELLED_UNASKED = Outcome(
+    "FAILED", error="other code in its process cancelled the task", error_code="CancelledError"
+)
+
 
 @dataclass(slots=True, eq=False)
 class Run:
@@ -108,7 +117,7 @@ class Runner:
         try:
             outcome = await self._handlers[attempt.task](attempt)
         except asyncio.CancelledError:
-            outcome = INTERRUPTED
+            outcome = _CANCELLED_UNASKED  # unless the run was stopped, which `_end` knows
         except Exception as error:
             log.exception("the handler of %s failed", attempt.task)
             outcome = Outcome("FAILED", error=repr(error), error_code="internal_error")
@@ -124,7 +133,12 @@ class Runner:
             self._on_free_slot()
 
     def _time_out(self, run: Run) -> None:
-        _stop(run, timed_out(run.fire.timeout))
+        outcome = timed_out(run.fire.timeout)
+        if time.monotonic() - run.ends > _BLOCKED:
+            # The run may have ended in time, with the news still waiting for the loop.
+            run.timer = asyncio.get_running_loop().call_later(_CATCH_UP, _stop, run, outcome)
+        else:
+            _stop(run, outcome)
 
     async def _renew(self, claims: list[Claim]) -> None:
         asked = time.monotonic()

@@ -7,6 +7,7 @@ for ever after its drain deadline.
 import asyncio
 import contextvars
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -25,12 +26,14 @@ class Call(Generic[T]):
         self._context = contextvars.copy_context()
         self._error: BaseException | None = None
         self.ended = asyncio.Event()
+        self.ended_at = 0.0  # by the monotonic clock
 
     def run(self) -> None:
         try:
             self._value = self._context.run(self._function)
         except BaseException as error:
             self._error = error
+        self.ended_at = time.monotonic()
 
     def result(self) -> T:
         """Once it has ended: what the function returned or raised."""

@@ -97,11 +97,12 @@ def test_a_wait_that_makes_no_sense_is_refused_where_it_is_written():
             Retry(after=after)
 
 
-async def test_a_payload_that_does_not_fit_is_not_retried(run):
+async def test_a_payload_that_does_not_fit_is_left_to_the_nodes_to_retry(run, caplog):
     def task(payload: int): ...
 
     outcome = await run(task, b'"seven"')
     assert (outcome.error_code, outcome.retry) == ("invalid_payload", False)
+    assert "Task report failed: the payload" in caplog.text
 
 
 async def test_a_long_traceback_keeps_its_last_frame_and_its_cause(run):

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from datetime import datetime
 
 import pytest
@@ -75,6 +76,40 @@ async def test_an_exception_with_nul_and_invalid_utf8_reaches_history(tw, worker
     assert crash["errorCode"] == "ValueError"
     assert "in broken" in crash["error"]
     assert all(run["error"].endswith(" bytes") for run in (crash, refusal))
+
+
+async def test_a_message_of_a_subclass_of_str_reaches_history(tw, worker):
+    class Safe(str):
+        def __str__(self):
+            return self
+
+    @worker.task
+    def broken():
+        raise Fail(Safe(""))
+
+    async with worker:
+        assert [run["errorCode"] for run in await runs_of(tw, type="broken")] == ["Fail"]
+
+
+@pytest.mark.parametrize(("in_time", "status"), [(True, "SUCCEEDED"), (False, "TIMED_OUT")])
+async def test_a_blocked_loop_does_not_change_who_was_in_time(tw, worker, in_time, status):
+    loop, may_end = asyncio.get_running_loop(), threading.Event()
+
+    def block():
+        if in_time:
+            may_end.set()
+        time.sleep(1.2)
+        may_end.set()
+        time.sleep(0.3)
+
+    @worker.task
+    def plain():
+        loop.call_soon_threadsafe(loop.call_later, 0.01, block)
+        may_end.wait()
+
+    async with worker:
+        [run] = await runs_of(tw, type="plain", timeout="1s", maxRetries=0)
+    assert run["status"] == status
 
 
 async def test_the_end_of_a_long_traceback_reaches_history(tw, worker):
