@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
+import math
 import os
 import pickle
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import BinaryIO
 
 import psutil
 
@@ -27,6 +30,8 @@ POLL = 0.05
 # Seconds for recording what a dead process left, when the whole worker is to stop.
 LAST_REPORT = 1.5
 
+_CUT_OFF = "A task has lost its lease, and still blocks its process"
+
 
 class Child:
     def __init__(self, command: Sequence[str], stop: asyncio.Event, loaded: asyncio.Event) -> None:
@@ -35,7 +40,7 @@ class Child:
         self._stop = stop
         self._loaded = loaded
         self._line, theirs = socket.socketpair()
-        self._stacks = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._stacks = _nameless_file()
         with theirs:
             line, stacks = theirs.fileno(), self._stacks.fileno()
             self._process = subprocess.Popen(
@@ -51,7 +56,8 @@ class Child:
         self._deadline: float | None = None  # of its drain
         self._outcomes: dict[int, Outcome] = {}  # of the attempts that would not stop, by fence
         self._reported: set[int] = set()
-        self._killed = self._abandoned = False
+        self._cut_off: float | None = None  # since when a task without a lease keeps it silent
+        self._killed = self._abandoned = self._closed = False
 
     def send_signal(self, number: signal.Signals) -> None:
         self._process.send_signal(number)
@@ -76,8 +82,10 @@ class Child:
                 writer.close()
                 if self._voucher:
                     self._voucher.set_needed(False)
-        # A process that crashed has lost its attempts, which is counted when their leases run out.
-        if self._voucher and (self._killed or (status == 0 and self._pulse.running)):
+        # A process that ends unasked, with whatever status, has lost its attempts. That is counted
+        # when their leases run out.
+        drained = self._closed or self._deadline is not None
+        if self._voucher and (self._killed or (drained and self._pulse.running)):
             await self._record_the_rest(self._voucher)
         return status
 
@@ -91,6 +99,8 @@ class Child:
                     self._loaded.set()
                 elif self._settings:
                     self._pulse, self._heard = message, time.monotonic()
+                    self._closed |= message.closed
+                    self._cut_off = None
                     self._voucher = self._voucher or Voucher(self._settings, message.hello)
 
     async def _look(self, writer: asyncio.StreamWriter) -> None:
@@ -105,7 +115,10 @@ class Child:
             hello = self._pulse.hello
             voucher.hello = Hello(hello.worker_id, [], 0) if self._deadline else hello
             voucher.set_needed(silent and not self._is_frozen())
-            overdue = voucher.overdue | overdue
+            if voucher.in_time is not None:
+                # An attempt of the last pulse may have ended just before the silence.
+                overdue = {fence: overdue.get(fence, a) for fence, a in voucher.overdue.items()}
+                await self._note_leases(voucher.in_time + len(overdue), now)
             await self._report(voucher.overdue)
         if self._deadline is None:
             self._consider_a_drain(writer, settings, list(overdue.values()), now)
@@ -119,10 +132,23 @@ class Child:
             log.warning("Killing process %d, which has not ended by itself", self.pid)
             self._kill()
 
+    async def _note_leases(self, count: int, now: float) -> None:
+        """Once its leases are lost, no timeout says that a silent process is stuck."""
+        if count or self._closed or self._deadline:
+            self._cut_off = None
+        elif self._cut_off is None:
+            self._cut_off = math.inf  # what blocks it may be no task at all
+            if (in_tasks := _in_tasks(await self._threads())) and self._cut_off:
+                self._cut_off = now
+                log.warning("%s, with these threads:\n%s", _CUT_OFF, in_tasks)
+
     def _consider_a_drain(
         self, writer: asyncio.StreamWriter, settings: Settings, overdue: list[Overdue], now: float
     ) -> None:
-        stuck = [attempt for attempt in overdue if now - attempt.since >= grace_of(settings)]
+        grace = grace_of(settings)
+        stuck = [str(attempt) for attempt in overdue if now - attempt.since >= grace]
+        if self._cut_off is not None and now - self._cut_off >= grace:
+            stuck.append(_CUT_OFF)
         if not (stuck or self._stop.is_set()):
             return
         if not self._stop.is_set():
@@ -144,15 +170,18 @@ class Child:
         """For a process that holds the GIL, and so cannot say where."""
         if new := [attempt for fence, attempt in overdue.items() if fence not in self._reported]:
             self._reported.update(overdue)
-            self._stacks.truncate(0)
-            self._process.send_signal(stack_signal())
-            await asyncio.sleep(2 * POLL)
-            threads = os.pread(self._stacks.fileno(), 1 << 20, 0).decode().split("\n\n")
-            in_tasks = [thread for thread in threads if "worker/runner.py" in thread]
+            threads = await self._threads()
             for attempt in new[1:]:
                 log.warning("%s", attempt)
-            shown = "\n".join(in_tasks or threads).rstrip()
+            shown = _in_tasks(threads) or "\n".join(threads).rstrip()
             log.warning("%s. Its process is blocked, with these threads:\n%s", new[0], shown)
+
+    async def _threads(self) -> list[str]:
+        self._stacks.seek(0)
+        self._stacks.truncate()
+        self._process.send_signal(stack_signal())
+        await asyncio.sleep(2 * POLL)
+        return os.pread(self._stacks.fileno(), 1 << 20, 0).decode().split("\n\n")
 
     def _kill(self) -> None:
         self._killed = self.ended_by_us = True
@@ -177,3 +206,17 @@ class Child:
             await recording
         except (asyncio.CancelledError, Invalid):
             log.warning("The attempts of process %d run again once their leases end", self.pid)
+
+
+def _in_tasks(threads: list[str]) -> str:
+    """A very deep stack is cut short, and may be a task's."""
+    found = [t for t in threads if "worker/runner.py" in t or t.rstrip().endswith("...")]
+    return "\n".join(found).rstrip()
+
+
+def _nameless_file() -> BinaryIO:
+    """A container may have no folder that can be written to."""
+    if sys.platform == "linux":
+        with suppress(AttributeError, OSError):  # not every build or kernel has it
+            return os.fdopen(os.memfd_create("stacks"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)

@@ -37,6 +37,7 @@ class Pulse(NamedTuple):
     hello: Hello
     running: int
     overdue: list[Overdue]
+    closed: bool = False  # the worker has drained and called its hooks
 
 
 def silence_limit(settings: Settings) -> float:

@@ -20,8 +20,7 @@ class Shutdown:
         self._reached_everyone = reached_everyone
 
     async def explains(self, error: BaseException) -> bool:
-        status = -15 if isinstance(error, BrokenExecutor) else getattr(error, "returncode", None)
-        if not isinstance(status, int):
+        if (status := _exit_status(error)) is None:
             return False
         if status in _ENDED_BY_SIGNAL:
             with suppress(TimeoutError):
@@ -29,3 +28,20 @@ class Shutdown:
             return self._begun.is_set()
         # A program may catch the signal, and exit with a status of its own.
         return self._reached_everyone()
+
+
+def _exit_status(error: BaseException) -> int | None:
+    """Of the program whose end is this error, or is among its causes."""
+    errors, seen = [error], set()
+    while errors:
+        if id(error := errors.pop()) in seen:
+            continue
+        seen.add(id(error))
+        status = -15 if isinstance(error, BrokenExecutor) else getattr(error, "returncode", None)
+        if isinstance(status, int):
+            return status
+        if cause := error.__cause__ or error.__context__:
+            errors.append(cause)
+        if isinstance(error, BaseExceptionGroup):
+            errors += error.exceptions
+    return None

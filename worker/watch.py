@@ -31,7 +31,9 @@ class Watch:
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._asked: float | None = None  # since when the loop owes an answer
-        self._hindered = 0.0  # when an attempt that is in time last blocked the loop
+        self._looked = time.monotonic()
+        # By fence: for how long an overdue attempt has had the loop blocked by one that is in time.
+        self._hindered: dict[int, float] = {}
         self._reported: set[int] = set()
         self._closed = False
 
@@ -74,12 +76,15 @@ class Watch:
         # A blocked loop hears of no abort.
         aborted = [a for a in voucher.overdue.values() if a.outcome.status == "CANCELLED"]
         found = {a.fence: a for a in (*aborted, *self._executor.overdue(now)) if a.fence in runs}
+        lost = 0.0
         if blocked and (current := asyncio.current_task(self._loop)):
             blocking = [fence for fence, run in runs.copy().items() if run.task is current]
             if blocking and blocking[0] not in found:
-                # The others have not even been told to stop, and this one is merely busy.
-                self._hindered = now
-        return [a._replace(since=max(a.since, self._hindered)) for a in found.values()]
+                # The others cannot stop meanwhile, and this one is merely busy.
+                lost = now - self._looked
+        self._looked = now
+        self._hindered = {fence: self._hindered.get(fence, 0) + lost for fence in found}
+        return [a._replace(since=a.since + self._hindered[a.fence]) for a in found.values()]
 
     def _report(self, overdue: list[Overdue]) -> None:
         for attempt in overdue:
@@ -91,4 +96,5 @@ class Watch:
 
     def _tell(self, overdue: list[Overdue]) -> None:
         if self._parent:
-            self._parent.send(Pulse(self._executor.hello, len(self._executor.runs), overdue))
+            executor = self._executor
+            self._parent.send(Pulse(executor.hello, len(executor.runs), overdue, self._closed))

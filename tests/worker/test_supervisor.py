@@ -33,6 +33,7 @@ def bind():
 def tidy():
     time.sleep(float(os.environ.get("TICKWHEEL_TIDYING", 0)))
     note("tidied")
+    exec(os.environ.get("TICKWHEEL_MISHAP", ""))
 
 def begin(ctx, seconds):
     note(ctx.task)
@@ -65,6 +66,30 @@ async def deaf(seconds: int, ctx):
 @worker.task
 def program(seconds: int, ctx):
     subprocess.run(["sleep", str(begin(ctx, seconds))], check=True)
+
+@worker.task
+def quits(ctx):
+    time.sleep(begin(ctx, 1))
+    os._exit(0)
+
+@worker.task
+async def cancels_itself(ctx):
+    asyncio.current_task().cancel()
+    await asyncio.sleep(1)
+
+@worker.task
+def wrapped(seconds: int, ctx):
+    try:
+        program(seconds, ctx)
+    except subprocess.CalledProcessError as error:
+        raise RuntimeError("the export failed") from error
+
+@worker.task
+async def hiccups(ctx):
+    note("hiccups")
+    while ctx.attempt == 1:
+        time.sleep(0.8)
+        await asyncio.sleep(0.05)
 
 @worker.task
 async def neighbour(ctx):
@@ -188,6 +213,57 @@ async def test_neighbours_and_hooks_may_finish_before_the_process_is_replaced(si
     assert site.pids("tidied") == site.pids("thread")
 
 
+@pytest.mark.parametrize("mishap", ["1 / 0", "os._exit(3)"])
+async def test_a_stuck_task_is_recorded_however_its_process_ends(site, mishap):
+    site.start(mishap=mishap)
+    stuck = await site.begun("program", payload=600, timeout="1s")
+    await eventually(lambda: psutil.Process(site.pids("program")[0]).children())
+    (program,) = psutil.Process(site.pids("program")[0]).children()
+
+    assert await site.codes(stuck) == ["timeout", None]
+    assert is_gone(program.pid)
+
+
+async def test_a_stuck_task_is_ended_beside_one_that_keeps_blocking_the_loop(site):
+    site.start(stuck_grace="2s")
+    await site.begun("hiccups")
+    stuck = await site.begun("thread", payload=600, timeout="1s", maxRetries=0)
+    assert await site.codes(stuck) == ["timeout"]
+
+
+async def test_a_task_that_holds_the_gil_after_losing_its_lease_is_ended(tw, site):
+    site.start()
+    job = await site.begun("gil", payload=600)
+    (child,) = site.pids("gil")
+    os.kill(child, signal.SIGSTOP)
+    await eventually(lambda: tw.all("/v1/runs", errorCode="executor_lost"))
+    os.kill(child, signal.SIGCONT)
+
+    assert await site.codes(job) == ["executor_lost", None]
+    assert is_gone(child)
+    assert " in gil\n" in site.log
+
+
+async def test_a_task_that_ends_its_process_with_status_0_counts_as_a_loss(tw, site):
+    site.start()
+    job = await site.begun("quits")
+    await eventually(lambda: tw.sql("SELECT FROM fires WHERE state != 'leased'"))
+    assert [run["errorCode"] for run in await tw.runs(job)] == ["executor_lost"]
+
+
+async def test_a_task_that_cancels_itself_has_failed(tw, site):
+    site.start()
+    job = await tw.create(type="cancels_itself", maxRetries=1, **SOON)
+    assert await site.codes(job) == ["CancelledError"] * 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it does need one")
+async def test_a_worker_needs_no_folder_that_it_can_write_to(site):
+    main = "import tempfile; tempfile.tempdir = '/nowhere'; import tickwheel.cli.__main__"
+    site.start(sys.executable, "-c", main, "worker", "tasks")
+    assert await site.codes(await site.begun("thread", payload=0)) == [None]
+
+
 @pytest.mark.parametrize("task", ["thread", "gil"])
 async def test_an_aborted_task_that_will_not_stop_is_ended(tw, site, task):
     site.start()
@@ -238,13 +314,19 @@ async def test_nobody_vouches_for_a_worker_that_is_dead_or_frozen(tw, site, how)
 
 
 @pytest.mark.parametrize(
-    "command", [None, "sleep 600", "trap 'exit 3' TERM; sleep 600 & wait"], ids=str
+    ("task", "command"),
+    [
+        ("program", None),
+        ("wrapped", None),
+        ("program", "sleep 600"),
+        ("program", "trap 'exit 3' TERM; sleep 600 & wait"),
+    ],
 )
-async def test_sigterm_to_every_process_costs_a_running_program_no_retry(tw, site, command):
+async def test_sigterm_to_every_process_costs_a_running_program_no_retry(tw, site, task, command):
     (site.folder / "jobs.yaml").write_text(f'commands:\n  program: "{command}"\n')
     arguments = ["--commands", "jobs.yaml"] if command else ["tasks"]
     process = site.start(TICKWHEEL, "worker", *arguments, drain_timeout="60s")
-    job = await tw.create(type="program", payload=600, maxRetries=0)
+    job = await tw.create(type=task, payload=600, maxRetries=0)
     worker = psutil.Process(process.pid)
     await eventually(lambda: any(p.name() == "sleep" for p in worker.children(recursive=True)))
 
