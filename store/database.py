@@ -22,6 +22,7 @@ TIMEOUT = 10.0
 
 _SETTINGS = {
     "timezone": "UTC",
+    "tickwheel.knows_holds": "on",  # see migration 6
     # Locking a job and then reading its fires needs a new snapshot for each statement.
     "default_transaction_isolation": "read committed",
     # A frozen node must lose its row locks well before any lease runs out.

@@ -15,3 +15,8 @@ SELECT coalesce(max(number), 0) FROM migrations;
 
 -- name: log_migration
 INSERT INTO migrations VALUES (:number);
+
+-- name: older_nodes
+-- Before migration 4 the table has no `schema_version`.
+SELECT id, lease_until > clock_timestamp() AS is_live FROM nodes
+WHERE coalesce((to_jsonb(nodes) ->> 'schema_version')::integer, 1) < :version ORDER BY id;

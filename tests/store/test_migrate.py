@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import asyncpg
 import pytest
 
+from tests.support.installation import eventually
 from tickwheel.domain.problems import Conflict, Forbidden, Unavailable
 from tickwheel.store import migrate as migrate_module
 from tickwheel.store.database import Database
@@ -80,3 +81,65 @@ async def test_a_migration_does_not_hold_up_others_behind_a_backup(idle, monkeyp
         await migrate(idle.db)
     await backup.close()
     assert await migrate(idle.db) == [NEXT]
+
+
+OLD_NODE = """INSERT INTO nodes (id, roles, first_bucket, last_bucket, lease_until)
+VALUES ('old', '{}', 0, 255, now() + $1::text::interval)
+ON CONFLICT (id) DO UPDATE SET lease_until = excluded.lease_until"""
+
+
+@pytest.fixture
+async def first_schema(idle, monkeypatch):
+    await idle.sql(f"DROP SCHEMA {idle.namespace} CASCADE")
+    with monkeypatch.context() as patch:
+        patch.setattr(migrate_module, "migrations", lambda: {1: KNOWN[1]})
+        await migrate(idle.db)
+
+
+async def test_a_heartbeat_that_is_not_yet_committed_is_not_missed(idle, first_schema):
+    node = await asyncpg.connect(idle.postgres_url, server_settings={"search_path": idle.namespace})
+    async with node.transaction():
+        await node.execute(OLD_NODE, "1h")
+        migrating = asyncio.create_task(migrate(idle.db))
+        waits = "SELECT pg_blocking_pids(pid) FROM pg_locks WHERE relation = 'nodes'::regclass"
+
+        async def is_waiting():
+            return migrating.done() or any(pids for (pids,) in await node.fetch(waits))
+
+        await eventually(is_waiting)
+    await node.close()
+
+    with pytest.raises(Unavailable, match=r"stop old|such as a backup"):
+        await migrating
+    assert len(await idle.sql("TABLE migrations")) == 1
+
+
+async def test_a_node_whose_lease_lapsed_in_an_outage_has_time_to_come_back(idle, first_schema):
+    await idle.sql(OLD_NODE, "-1h")
+    migrating = asyncio.create_task(migrate(idle.db))
+    looked = "SELECT FROM pg_locks WHERE relation = 'nodes'::regclass"
+    await eventually(lambda: idle.sql(looked))
+
+    await idle.sql(OLD_NODE, "1h")
+
+    with pytest.raises(Unavailable, match="older release are running: stop old"):
+        await migrating
+
+
+async def test_a_node_that_died_is_not_waited_for_long(idle, first_schema, monkeypatch):
+    monkeypatch.setattr(migrate_module, "LOOK_GAP", 0.01)
+    await idle.sql(OLD_NODE, "-1s")
+    assert await migrate(idle.db) == list(KNOWN)[1:]
+
+
+async def test_a_later_migration_stops_nodes_only_if_it_says_so(tw, monkeypatch):
+    later = {NEXT: "CREATE TABLE extra (n integer)"}
+    monkeypatch.setattr(migrate_module, "migrations", lambda: KNOWN | later)
+    assert await migrate(tw.db) == [NEXT]
+
+    later[NEXT + 1] = "DROP TABLE extra"
+    monkeypatch.setattr(migrate_module, "NEED_A_STOP", (4, NEXT + 1))
+    with pytest.raises(Unavailable, match=f"stop {tw.nodes[0].subject.id}"):
+        await migrate(tw.db)
+    await tw.stop_nodes()
+    assert await migrate(tw.db) == [NEXT + 1]

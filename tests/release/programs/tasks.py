@@ -50,3 +50,12 @@ async def hold(ctx):
     """Ends once the working directory has a file that is named after the job's id."""
     while not await asyncio.to_thread(Path(ctx.job_id).exists):  # noqa: ASYNC110
         await asyncio.sleep(0.1)
+
+
+@worker.task
+async def count(payload, ctx):
+    """Leaves a line for each attempt. One whose payload names a file waits for that."""
+    with Path("attempts").open("a") as attempts:  # noqa: ASYNC230
+        print(ctx.job_id, file=attempts)
+    while payload and not await asyncio.to_thread(Path(payload).exists):  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
