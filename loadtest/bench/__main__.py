@@ -41,14 +41,16 @@ PEERS = (*BURST_PEERS, CELERY)
 _ROW_LINES = "\n".join(f"{name:15}{row.seconds:5} s  {row.title}" for name, row in ROWS.items())
 _HELP = f"""Measure Tickwheel on this machine, with private Postgres and NATS servers.
 
-Runs each ROW, or without any all but `soak`. One run takes about this long on two idle cores:
+Runs each ROW, or without any all but `backup` and `soak`. A run takes about this long on two idle
+cores:
 
 \b
 {_ROW_LINES}
 
-`soak` runs once whatever --runs says. Stored jobs are built at first need, which adds about 80 s
-for `steady` and `idle` together, 80 s for `overdue`, `fair-overdue` and `fair-no-worker` together,
-and 120 s more for `growth`. With --keep they last until the schema changes.
+`backup` and `soak` run once whatever --runs says. Stored jobs are built at first need, which adds
+about a minute each for `steady` and `idle` together; for `overdue`, `fair-overdue`,
+`fair-no-worker`, `reads` and `urgent` together; and for `lanes`; and 120 s more for `growth`.
+With --keep they last until the schema changes.
 
 The exit status is 1 if a row failed, as it does for a missing fire. A missed target is only shown.
 """

@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -69,6 +70,11 @@ class Account:
 
     def seen_between(self, start: float, end: float) -> int:
         return sum(start <= at <= end for at in self._seen)
+
+    def most_within(self, seconds: float) -> int:
+        """The most that were seen in so long: how many ran at once, if each took that long."""
+        seen = sorted(at for at in self._seen if at != math.inf)
+        return max((bisect_left(seen, at + seconds) - n for n, at in enumerate(seen)), default=0)
 
     def lateness_by_part(self, parts: int) -> list[list[float]]:
         """The timetable cut into equal parts by due time."""

@@ -1,13 +1,14 @@
 """Schedules fires, waits for them under the meter, and accounts for each."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from loadtest.bench.accounting import Account, Timetable
-from loadtest.bench.api import BATCH, BATCH_CLIENTS, Job, moment, one_off
+from loadtest.bench.api import BATCH, BATCH_CLIENTS, Job, Maker, concurrently, moment, one_off
 from loadtest.bench.installation import TENANT, Installation, installed
 from loadtest.bench.meter import Meter
 from loadtest.bench.records import Records
@@ -20,9 +21,12 @@ NOOP = "noop"
 YEAR = 365 * 86_400
 # Fires count as missing once none has been seen for this long, which is more than two leases.
 PATIENCE = 35.0
+# A row whose work should take seconds fails this long after its last fire was due.
+BRIEFLY = 20.0
 
 _POLL_SECONDS = 0.1
 _SAMPLE = "sample"
+_TENANTS_AT_ONCE = 32
 
 
 class Overrun(Exception):
@@ -35,9 +39,15 @@ class Plan:
 
     count: int
     seconds: float = 0.0
-    job: Callable[[int, float], Job] = one_off(NOOP)
+    job: Maker = one_off(NOOP)
     tenant: str = TENANT
     delay: float = 0.0
+    tenants: int = 1  # so many share the fires, in turn
+    batch: int = BATCH  # jobs in a request
+
+    @property
+    def tenant_names(self) -> list[str]:
+        return [self.tenant, *(f"{self.tenant}-{n}" for n in range(1, self.tenants))]
 
 
 class Fired(NamedTuple):
@@ -64,6 +74,12 @@ async def earliest_start(tw: Installation, plans: Sequence[Plan]) -> float:
     return time.time() + (seconds + 0.4) * tw.site.margin
 
 
+def rough_start(tw: Installation, plans: Sequence[Plan], more: float = 0.0) -> float:
+    """The same by rule of thumb, for jobs that a sample cannot stand for."""
+    seconds = sum(plan.count / 8000 + plan.tenants / 500 for plan in plans)
+    return time.time() + (seconds + more + 0.5) * tw.site.margin
+
+
 def _sample_job(plan: Plan) -> Callable[[int], Job]:
     later = time.time() + YEAR
     # A second tenant in the measured task's queue would change how its slots are dealt out.
@@ -72,18 +88,23 @@ def _sample_job(plan: Plan) -> Callable[[int], Job]:
 
 
 async def schedule(tw: Installation, plans: Sequence[Plan], start: float) -> list[Timetable]:
-    timetables = []
-    for plan in plans:
-        tw.site.status(f"creating {plan.count:,} jobs")
-        first = tw.take_numbers(plan.count)
-        timetables.append(Timetable(first, plan.count, start + plan.delay, plan.seconds))
-        api = await tw.api(plan.tenant)
-        await api.create(range(first, first + plan.count), _numbered(plan, timetables[-1]))
-    return timetables
+    return [await _schedule(tw, plan, start) for plan in plans]
 
 
-def _numbered(plan: Plan, timetable: Timetable) -> Callable[[int], Job]:
-    return lambda number: plan.job(number, timetable.due(number - timetable.first))
+async def _schedule(tw: Installation, plan: Plan, start: float) -> Timetable:
+    tw.site.status(f"creating {plan.count:,} jobs")
+    first, apis = tw.take_numbers(plan.count), await tw.apis(plan.tenant_names)
+    timetable = Timetable(first, plan.count, start + plan.delay, plan.seconds)
+
+    def job(number: int) -> Job:
+        return plan.job(number, timetable.due(number - first))
+
+    async def create(turn: int) -> None:
+        numbers = range(first + turn, first + plan.count, plan.tenants)
+        await apis[turn].create(numbers, job, plan.batch)
+
+    await concurrently(_TENANTS_AT_ONCE, create, range(plan.tenants))
+    return timetable
 
 
 async def sleep_until(tw: Installation, start: float) -> None:
@@ -94,10 +115,12 @@ async def sleep_until(tw: Installation, start: float) -> None:
     await asyncio.sleep(spare)
 
 
-async def await_fires(tw: Installation, work: str, records: Records, expected: int) -> None:
-    """Returns when there are that many records, or none has come for a long time."""
+async def await_fires(
+    tw: Installation, work: str, records: Records, expected: int, until: float = math.inf
+) -> None:
+    """Returns when there are that many records, none has come for a long time, or time is up."""
     count, progressed = 0, time.monotonic()
-    while count < expected and time.monotonic() - progressed < PATIENCE:
+    while count < expected and time.monotonic() - progressed < PATIENCE and time.time() < until:
         await asyncio.sleep(_POLL_SECONDS)
         tw.check()
         if (now := records.count()) > count:
@@ -139,19 +162,31 @@ async def check_history(tw: Installation, tenants: set[str], start: float, fires
 
 
 async def fire(
-    tw: Installation, sheet: Sheet, work: str, *plans: Plan, start: float | None = None
+    tw: Installation,
+    sheet: Sheet,
+    work: str,
+    *plans: Plan,
+    start: float | None = None,
+    within: float = math.inf,
 ) -> Fired:
+    """Fires are missing if they have not come `within` seconds after the last was due."""
     start = start or await earliest_start(tw, plans)
     records, count = Records(tw.site.scratch), sum(plan.count for plan in plans)
     timetables = await schedule(tw, plans, start)
     await sleep_until(tw, start)
     async with tw.metered(work) as meter:
-        await await_fires(tw, work, records, count)
+        last_due = start + max(plan.delay + plan.seconds for plan in plans)
+        await await_fires(tw, work, records, count, last_due + within)
         # The last runs are still being written to history.
         await asyncio.sleep(_POLL_SECONDS)
     accounts = await account_for(sheet, records, timetables)
-    await check_history(tw, {plan.tenant for plan in plans}, start, count)
+    await check_history(tw, {name for plan in plans for name in plan.tenant_names}, start, count)
     return Fired(accounts, meter)
+
+
+async def fire_briefly(tw: Installation, sheet: Sheet, work: str, *plans: Plan) -> Fired:
+    """Begins soon and gives up soon, for rows that test whether work stops."""
+    return await fire(tw, sheet, work, *plans, start=rough_start(tw, plans), within=BRIEFLY)
 
 
 async def burst(tw: Installation, sheet: Sheet, work: str) -> Fired:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -11,20 +12,25 @@ import asyncpg
 import psutil
 
 from loadtest.bench.api import Api
+from loadtest.bench.filling import add_tenants
 from loadtest.bench.meter import HARNESS, NATS, NODES, PARTS, POSTGRES, WORKERS, Meter
 from loadtest.bench.profiling import profiled, top_statements
+from loadtest.bench.programs.receiver import HANG
 from loadtest.bench.records import DIRECTORY_VARIABLE, READY, TASKS_VARIABLE
 from loadtest.bench.site import Site
 from loadtest.children import Child, RunFailed
 from tickwheel.cli.embedded import NatsServer
 from tickwheel.config.settings import Settings
-from tickwheel.store.access.tenants import create_key
+from tickwheel.gateway.dashboard.guard import COOKIE
+from tickwheel.store.access.sign_ins import add_sign_in
+from tickwheel.store.access.tenants import key_id_of
 from tickwheel.store.database import Database
 
 TENANT = "bench"
 PROGRAMS = "loadtest.bench.programs"
 
 _SETTLE_SECONDS = 60
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(60)
 
 
 class Installation:
@@ -37,7 +43,7 @@ class Installation:
         self._nats = nats
         self._http = http
         self._url = ""
-        self._apis: dict[str, Api] = {}
+        self._keys: dict[str, str] = {}
         self._started = 0
         self._numbers = 0
         settings = {
@@ -72,7 +78,6 @@ class Installation:
         nodes = [self.spawn(NODES, *arguments, **env) for _ in range(count)]
         urls = [(await node.logged("is ready at")).split()[0] for node in nodes]
         seconds, self._url = time.monotonic() - started, urls[0]
-        self._apis.clear()
         if count > 1:
             await self._await_even_shares(count)
         return seconds
@@ -91,9 +96,15 @@ class Installation:
 
     async def start_receiver(self) -> tuple[str, str]:
         """The URL of a host that answers, and that of one that hangs."""
-        receiver = self.spawn(HARNESS, f"{PROGRAMS}.receiver")
-        answering, hanging = (await receiver.logged(READY)).split()
-        return answering, hanging
+        answering, other = await self.start_hosts(2)
+        return answering, other + HANG
+
+    async def start_hosts(self, count: int) -> list[str]:
+        """Their URLs. What a host does depends on the path that is added."""
+        return (await self.spawn(HARNESS, f"{PROGRAMS}.receiver", count).logged(READY)).split()
+
+    async def kill_last_node(self) -> None:
+        await self.children[NODES].pop().stop(signal.SIGKILL)
 
     async def stop(self, part: str) -> None:
         children, self.children[part] = self.children[part], []
@@ -105,10 +116,21 @@ class Installation:
                 child.check()
 
     async def api(self, tenant: str = TENANT) -> Api:
-        if tenant not in self._apis:
-            async with Database(Settings(database_url=self.site.database_url)) as db:
-                self._apis[tenant] = Api(self._http, self._url, await create_key(db, tenant))
-        return self._apis[tenant]
+        (api,) = await self.apis([tenant])
+        return api
+
+    async def apis(self, tenants: Sequence[str]) -> list[Api]:
+        if new := [tenant for tenant in tenants if tenant not in self._keys]:
+            self._keys |= await add_tenants(self.sql, new)
+        return [Api(self._http, self._url, self._keys[tenant]) for tenant in tenants]
+
+    async def browser(self, tenant: str) -> Api:
+        """Signed in to the dashboard too."""
+        await self.api(tenant)
+        key = self._keys[tenant]
+        async with Database(Settings(database_url=self.site.database_url)) as db:
+            token = await add_sign_in(db, key_id_of(key))
+        return Api(self._http, self._url, key, f"{COOKIE}={token}")
 
     async def stored_fires(self, tenant: str) -> int:
         query = "SELECT count(*) FROM tickwheel.fires WHERE starts_with(lane, $1)"
@@ -155,7 +177,8 @@ async def installed(site: Site, snapshot: str | None = None) -> AsyncIterator[In
     async with AsyncExitStack() as stack:
         sql = await stack.enter_async_context(site.database(snapshot))
         nats = stack.enter_context(NatsServer(site.scratch / "nats"))
-        session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        connector = aiohttp.TCPConnector(limit=0)
+        session = aiohttp.ClientSession(connector=connector, timeout=_REQUEST_TIMEOUT)
         installation = Installation(site, sql, nats, session)
         for part in (NODES, HARNESS, WORKERS):
             stack.push_async_callback(installation.stop, part)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from loadtest.bench.accounting import Account, quantile
+from loadtest.bench.meter import HARNESS, Meter
 from loadtest.children import RunFailed
 
 PERCENTILES = (1, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.9)
@@ -76,6 +77,12 @@ class Sheet(Struct):
     def add_cpu(self, work: str, seconds: dict[str, float], fires: int) -> None:
         for part, spent in seconds.items():
             self.cpu.setdefault(work, {}).setdefault(part, []).append(spent / fires * 1e6)
+
+    def add_idle(self, meter: Meter, target: Target) -> None:
+        for part, spent in meter.cpu.items():
+            if part != HARNESS:
+                self.add(f"idle: {part}", spent / meter.seconds * 100, "% of a core")
+        self.add("idle: all together", meter.total / meter.seconds * 100, "% of a core", target)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

@@ -1,4 +1,4 @@
-"""Large installations, built once through the API and kept as snapshots that each run copies.
+"""Large installations, built once and kept as snapshots that each run copies.
 
 A snapshot's name has its kind, its number of jobs and a digest of the schema.
 """
@@ -9,21 +9,25 @@ from typing import Literal
 
 from loadtest.bench.accounting import Account, Timetable
 from loadtest.bench.api import Job, moment
+from loadtest.bench.filling import add_jobs, add_limits
 from loadtest.bench.firing import NOOP, YEAR, account_for, await_fires, check_history
 from loadtest.bench.installation import Installation, installed
 from loadtest.bench.meter import WORKERS
 from loadtest.bench.records import STOCK, Records
 from loadtest.bench.results import Sheet
 from loadtest.bench.site import Site
-from tickwheel.store.migrate import migrations
+from tickwheel.config.settings import Settings
+from tickwheel.store.database import Database
+from tickwheel.store.migrate import migrate, migrations
 
 STOCK_TENANT = "stock"
 LABEL = "team:a"
 
 # Jobs due in a year or later, jobs that are due and have not run, and jobs with a run each.
-Kind = Literal["future", "overdue", "finished"]
+# `keyed` ones have a key each, and so a lane each.
+Kind = Literal["future", "overdue", "finished", "keyed_future", "keyed_overdue"]
 
-_STEP = 30_000
+_LIMIT = "customers"
 _SCHEMA = hashlib.sha256(repr(sorted(migrations().items())).encode()).hexdigest()[:8]
 
 
@@ -67,7 +71,7 @@ async def _create(site: Site, kind: Kind, count: int) -> None:
     stored = 0
     for name in await site.databases():
         if name.startswith("stock_"):
-            _, its_kind, its_count, schema = name.split("_")
+            its_kind, its_count, schema = name.removeprefix("stock_").rsplit("_", 2)
             if schema != _SCHEMA:
                 await site.drop(name)
             elif its_kind == kind and stored < int(its_count) < count:
@@ -77,16 +81,22 @@ async def _create(site: Site, kind: Kind, count: int) -> None:
 
     def job(index: int) -> Job:
         job: Job = {"type": NOOP, "payload": -1 - index}
-        if kind == "future":
+        if kind.startswith("keyed"):
+            job |= {"limitName": _LIMIT, "limitKey": f"customer-{index}"}
+        if kind.endswith("future"):
             job["schedule"] = {"runAt": moment(now + YEAR + index)}
         return job | {"labels": {key: value}} if index % 20 == 0 else job
 
-    async with installed(site, _name(kind, stored) if stored else None) as tw:
-        await tw.start_nodes()
-        api = await tw.api(STOCK_TENANT)
-        for done in range(stored, count, _STEP):
-            site.status(f"storing {kind} jobs: {done:,} of {count:,}")
-            await api.create(range(done, min(done + _STEP, count)), job)
+    async with (
+        installed(site, _name(kind, stored) if stored else None) as tw,
+        Database(Settings(database_url=site.database_url)) as db,
+    ):
+        await migrate(db)
+        await tw.api(STOCK_TENANT)
+        if kind.startswith("keyed") and not stored:
+            await add_limits(tw.sql, STOCK_TENANT, [_LIMIT], key_concurrency=2)
+        site.status(f"storing {count:,} {kind} jobs")
+        await add_jobs(db, STOCK_TENANT, range(stored, count), job)
 
 
 async def _finish(site: Site, count: int) -> None:

@@ -1,6 +1,7 @@
 """A TCP proxy on loopback between one process and one server, which can fail as networks do."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from typing import Self, cast
 
@@ -8,6 +9,8 @@ from tickwheel.cli.embedded.ports import LOOPBACK
 
 # Seconds after which a server gives up a connection that went into a black hole.
 _KEEPALIVE = 30
+# Seconds each way to a server that is far off.
+DISTANT = 0.005
 
 
 class Link:
@@ -15,6 +18,7 @@ class Link:
         """`destination` gives the port for each new connection, so a failover can move it."""
         self.destination = destination
         self.on_reply: Callable[[bytes], None] | None = None  # sees bytes before the client does
+        self.delay = 0.0  # seconds each way
         self.swallowing = False
         self.flowing = asyncio.Event()
         self.flowing.set()
@@ -39,6 +43,10 @@ class Link:
         """Holds all bytes back until `mend`, when they arrive late."""
         self.flowing.clear()
 
+    def lengthen(self) -> None:
+        """Makes the server a distant one until `mend`."""
+        self.delay = DISTANT
+
     def black_hole(self) -> None:
         """Drops all bytes, and tells neither end. Its connections stay dead after `mend`."""
         self.swallowing = True
@@ -46,6 +54,7 @@ class Link:
             client.swallow()
 
     def mend(self) -> None:
+        self.delay = 0.0
         self.swallowing = False
         self.flowing.set()
         for client in list(self.clients):
@@ -62,6 +71,7 @@ class _End(asyncio.Protocol):
         self.link = link
         self.transport: asyncio.Transport | None = None
         self.swallowed = False
+        self._travelling: deque[bytes | None] = deque()  # None is the connection's end
         self._held: list[bytes] = []
         self._ended = False
 
@@ -70,11 +80,24 @@ class _End(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if not self.swallowed:
-            self._held.append(data)
-            self.pass_on()
+            self._send(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._ended = True
+        self._send(None)
+
+    def _send(self, data: bytes | None) -> None:
+        self._travelling.append(data)
+        if self.link.delay:
+            asyncio.get_running_loop().call_later(self.link.delay, self._arrive)
+        else:
+            self._arrive()
+
+    def _arrive(self) -> None:
+        """Takes the oldest, so the order holds however the delay changes."""
+        if (data := self._travelling.popleft()) is None:
+            self._ended = True
+        else:
+            self._held.append(data)
         self.pass_on()
 
     def pass_on(self) -> None:

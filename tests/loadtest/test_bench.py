@@ -13,6 +13,7 @@ from loadtest.bench.__main__ import main
 from loadtest.bench.installation import installed
 from loadtest.bench.options import Options
 from loadtest.bench.results import Sheet
+from loadtest.bench.rows import ROWS
 from loadtest.bench.site import open_site
 from loadtest.children import CHECKOUT, RunFailed
 
@@ -42,15 +43,31 @@ def test_rows_run_separately_share_stored_jobs_and_one_results_file(tmp_path):
 
 
 @pytest.mark.timeout(600)
+def test_rows_with_many_customers_account_for_their_fires(tmp_path):
+    """One for each way of setting up: limits, a proxy, hosts, tenants, keyed stock, a sign-in."""
+    wanted = {"limits-distant": 40, "hang-tenants": 41, "reads": 0, "backfill": 20, "backup": 60}
+    done = bench(*wanted, "--scale=0.0001", "--runs=1", "--workers=1", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert {name: row["sheet"]["fires"] for name, row in results.items()} == wanted
+    for row in results.values():
+        assert any(figure["target"] for figure in row["sheet"]["figures"].values())
+
+
+def test_the_manual_has_every_row():
+    manual = (CHECKOUT / "docs/performance.md").read_text()
+    assert [name for name in ROWS if f"\n| `{name}` |" not in manual] == []
+
+
+@pytest.mark.timeout(600)
 async def test_fires_that_never_run_fail_the_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(firing, "PATIENCE", 0.5)
     options, sheet = Options(out=tmp_path, runs=1, scale=1, workers=1, concurrency=1), Sheet()
     with open_site(tmp_path, options, print, print) as site:
         async with installed(site) as tw:
             await tw.start_nodes()
             monkeypatch.setattr(firing, "sleep_until", lambda *_: asyncio.sleep(0))
             with pytest.raises(RunFailed, match="20 of 20 fires are missing"):
-                await firing.fire(tw, sheet, "no worker", firing.Plan(20))
+                await firing.fire(tw, sheet, "no worker", firing.Plan(20), within=0.5)
     assert sheet.missing == 20
 
 

@@ -132,3 +132,9 @@ def test_a_profile_tells_a_functions_own_time_from_its_callees():
         ["75.0%", "75.0%", "walk"],
         ["25.0%", "100.0%", "main"],
     ]
+
+
+def test_fires_that_take_a_while_ran_at_once_if_they_were_seen_within_it():
+    seen = [0, 100.0, 1, 100.5, 2, 100.9, 3, 101.0, 4, 105.0]
+    assert Account(Timetable(0, 6, 100), [seen]).most_within(1) == 3
+    assert Account(Timetable(0, 6, 100), []).most_within(1) == 0

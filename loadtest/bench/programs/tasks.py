@@ -25,9 +25,13 @@ async def minutely(payload: tuple[int, float], ctx: Context) -> None:
 
 async def sleep(payload: tuple[int, float]) -> None:
     number, seconds = payload
-    measured.note(number)
+    await noop(number)
     if seconds:
         await asyncio.sleep(seconds)
+
+
+async def padded(payload: tuple[int, str]) -> None:
+    measured.note(payload[0])
 
 
 _TASKS: dict[str, Callable[..., Awaitable[None]]] = {
@@ -35,6 +39,7 @@ _TASKS: dict[str, Callable[..., Awaitable[None]]] = {
     "other": noop,
     "minutely": minutely,
     "sleep": sleep,
+    "padded": padded,
 }
 for _name in os.environ[TASKS_VARIABLE].split(","):
-    worker.task(_name)(_TASKS[_name])
+    worker.task(_name)(_TASKS[_name.partition("-")[0]])  # `sleep-2` is one more that sleeps

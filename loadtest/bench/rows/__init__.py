@@ -4,7 +4,18 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from loadtest.bench.results import Sheet
-from loadtest.bench.rows import burst, default, fairness, paced, stored
+from loadtest.bench.rows import (
+    burst,
+    default,
+    fairness,
+    hosts,
+    lanes,
+    limits,
+    paced,
+    slots,
+    stored,
+    turns,
+)
 from loadtest.bench.site import Site
 
 
@@ -31,5 +42,21 @@ ROWS = {
     "fair-no-worker": Row("Beside 500,000 fires with no worker", fairness.beside_no_worker, 15),
     "fair-slow": Row("Slow tasks over four workers", fairness.slow_tasks, 20),
     "nodes": Row("50,000 tasks on one, two and four nodes", burst.nodes, 40),
+    "limits-distant": Row("1,000 webhooks, a limit each, Postgres 5 ms away", limits.distant, 10),
+    "limits-spent": Row("Beside 5,000 used-up limits", limits.spent, 20),
+    "spread": Row("20,000 fires over limits, keys or tenants", limits.spread, 35),
+    "hang-tenants": Row("Beside a hanging host of 1,000 tenants", hosts.of_many_tenants, 15),
+    "hang-limits": Row("Beside a hanging host under 1,000 limits", hosts.under_many_limits, 15),
+    "hang-hosts": Row("Beside 1,000 hanging hosts", hosts.many_hanging, 15),
+    "host-share": Row("A slow host, alone and beside another's timeouts", hosts.share, 25),
+    "two-tasks": Row("Beside a tenant with two tasks on one worker", slots.two_tasks, 15),
+    "many-tasks": Row("500 tasks on one worker", slots.many_tasks, 20),
+    "large": Row("Beside 800 fires of 255 KiB", slots.large, 20),
+    "lanes": Row("1,000,000 idle lanes: idle, 1,000 fires/s, a takeover", lanes.idle_lanes, 40),
+    "reads": Row("Figures of 100,000 lanes, or 1,000,000 overdue fires", lanes.reads, 20),
+    "alerts": Row("Idle, with 2,000 alert rules", lanes.alerts, 15),
+    "backfill": Row("Backfills of 1,000 and 10,000 under `overlap: queue`", turns.backfill, 15),
+    "urgent": Row("Urgent jobs behind 100,000 others", turns.urgent, 10),
+    "backup": Row("1,000 fires/s for 10 minutes, as pg_dump runs", paced.backup, 610, once=True),
     "soak": Row("3,000 fires/s for 20 minutes", paced.soak, 1230, once=True),
 }

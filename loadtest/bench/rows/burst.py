@@ -62,7 +62,7 @@ async def against_peers(site: Site, sheet: Sheet) -> None:
             sheet.note(f"{peer.name} was not run.")
             continue
         best = max([await _peer_burst(site, sheet, package, size) for size in peer.sizes])
-        target = Target("at least", 1.25) if package == "pgqueuer" else None
+        target = Target("at least", 1.4) if package == "pgqueuer" else None
         sheet.add(f"Tickwheel over {peer.name}'s best", ours / best, "times", target)
 
 
@@ -114,6 +114,7 @@ async def cron(site: Site, sheet: Sheet) -> None:
         fired = await fire(tw, sheet, "cron", plan, start=_next_minute(ready))
     one_off = one_off or await fresh_burst(site, sheet, "one-off")
     sheet.add_burst("cron", fired.account, fired.meter.cpu)
+    sheet.add("cron: all started after", fired.account.lateness[-1], "s", Target("under", 8))
     ratio = fired.account.rate / one_off.account.rate
     sheet.add("cron over one-off", ratio, "times", Target("at least", 0.5))
 

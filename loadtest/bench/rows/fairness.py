@@ -1,8 +1,6 @@
 """Whether a backlog, a hanging host or a slow task delays anything but itself."""
 
-from collections.abc import Callable
-
-from loadtest.bench.api import Job, one_off, webhook
+from loadtest.bench.api import Maker, one_off, sleeping, webhook
 from loadtest.bench.firing import NOOP, Fired, Plan, fire
 from loadtest.bench.installation import Installation, installed
 from loadtest.bench.results import Sheet, Target
@@ -20,7 +18,7 @@ async def _stay_prompt(
     tw: Installation,
     sheet: Sheet,
     work: str,
-    quiet: dict[str, tuple[str, Callable[[int, float], Job]]],
+    quiet: dict[str, tuple[str, Maker]],
 ) -> Fired:
     """Fires each named tenant's jobs at a low rate."""
     count, seconds = paced(tw.site, QUIET_RATE, 8)
@@ -79,14 +77,10 @@ async def beside_hanging(site: Site, sheet: Sheet) -> None:
     sheet.add_cpu("the quiet fires", fired.meter.cpu, sum(a.fired for a in fired.accounts))
 
 
-def _sleeping(seconds: float) -> Callable[[int, float], Job]:
-    return lambda number, due: one_off("sleep")(number, due) | {"payload": (number, seconds)}
-
-
 async def slow_tasks(site: Site, sheet: Sheet) -> None:
     slots = SLOW_WORKERS * SLOW_SLOTS
     # Packs are sized by the queue's rate, so slow fires straight after quick ones are hard.
-    quick = Plan(site.options.count(2000), job=_sleeping(0))
+    quick = Plan(site.options.count(2000), job=sleeping(0))
     sheet.note(f"{SLOW_WORKERS} workers of concurrency {SLOW_SLOTS}; tasks of {SLOW_SECONDS} s.")
     for packing, setting in (("packed", "true"), ("unpacked", "false")):
         async with installed(site) as tw:
@@ -94,7 +88,7 @@ async def slow_tasks(site: Site, sheet: Sheet) -> None:
             await tw.start_workers("sleep", count=SLOW_WORKERS, concurrency=SLOW_SLOTS)
             for count, pause in ((slots // 2, 2.0), (slots // 2, 0.001), (slots * 4, 0.001)):
                 work = f"{packing}, {count} after {'a pause' if pause > 1 else 'quick ones'}"
-                slow = Plan(count, job=_sleeping(SLOW_SECONDS), delay=pause)
+                slow = Plan(count, job=sleeping(SLOW_SECONDS), delay=pause)
                 _, account = (await fire(tw, sheet, work, quick, slow)).accounts
                 share = max(account.by_process) / (count / SLOW_WORKERS)
                 name = f"{work}: busiest worker over an even share"

@@ -1,12 +1,17 @@
-"""Fires at an even rate: a heavy one, a light one, none at all, and one for a long time."""
+"""Fires at an even rate: a heavy one, a light one, none at all, and two for a long time."""
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from statistics import median
+
+import asyncpg
 
 from loadtest.bench.accounting import Timetable, quantile
 from loadtest.bench.api import one_off
 from loadtest.bench.firing import (
+    BRIEFLY,
     NOOP,
     Plan,
     account_for,
@@ -16,7 +21,7 @@ from loadtest.bench.firing import (
     sleep_until,
 )
 from loadtest.bench.installation import TENANT, Installation, installed
-from loadtest.bench.meter import HARNESS, megabytes, peak_megabytes
+from loadtest.bench.meter import POSTGRES, megabytes, peak_megabytes
 from loadtest.bench.records import Records
 from loadtest.bench.results import Sheet, Target
 from loadtest.bench.site import Site
@@ -24,7 +29,7 @@ from loadtest.bench.stock import snapshot
 
 NODE_MEMORY = Target("under", 300)
 
-# The soak's jobs are created this many seconds before they are due.
+# The jobs of a long row are created this many seconds before they are due.
 _AHEAD = 3.0
 _SAMPLES = 100
 _TABLES = """
@@ -40,7 +45,8 @@ def paced(site: Site, rate: int, seconds: float) -> tuple[int, float]:
 
 async def steady(site: Site, sheet: Sheet) -> None:
     async with installed(site, await _future(site)) as tw:
-        await _at_rate(tw, sheet, 10_000, 60, p99_under_ms=2000)
+        await _at_rate(tw, sheet, 10_000, 60, p99_under_ms=250)
+    sheet.note("No run's p99 should be over 500 ms: see the range.")
 
 
 async def light(site: Site, sheet: Sheet) -> None:
@@ -74,14 +80,15 @@ async def idle(site: Site, sheet: Sheet) -> None:
     async with installed(site, await _future(site)) as tw:
         await tw.start_nodes()
         await tw.start_workers(NOOP)
-        await asyncio.sleep(2)  # the end of start-up
-        async with tw.metered("idle") as meter:
-            await asyncio.sleep(site.options.seconds(10))
-        tw.check()
-    for part, spent in meter.cpu.items():
-        if part != HARNESS:
-            sheet.add(part, spent / meter.seconds * 100, "% of a core")
-    sheet.add("all together", meter.total / meter.seconds * 100, "% of a core", Target("under", 3))
+        await stay_idle(tw, sheet, 10, Target("under", 3))
+
+
+async def stay_idle(tw: Installation, sheet: Sheet, seconds: float, target: Target) -> None:
+    await asyncio.sleep(2)  # the end of start-up
+    async with tw.metered("idle") as meter:
+        await asyncio.sleep(tw.site.options.seconds(seconds))
+    tw.check()
+    sheet.add_idle(meter, target)
 
 
 async def soak(site: Site, sheet: Sheet) -> None:
@@ -119,6 +126,55 @@ async def soak(site: Site, sheet: Sheet) -> None:
         sheet.add(f"{name}, second fifth", early, "MB")
         sheet.add(f"{name}, last fifth", late, "MB")
         sheet.add(f"{name}, last fifth over second", late / early, "times", Target("at most", most))
+
+
+async def backup(site: Site, sheet: Sheet) -> None:
+    count, seconds = paced(site, 1000, 600)
+    async with installed(site) as tw:
+        await tw.start_nodes()
+        await tw.start_workers(NOOP)
+        await tw.api()
+        records = Records(site.scratch)
+        timetable = Timetable(tw.take_numbers(count), count, time.time() + _AHEAD, seconds)
+        async with _as_pg_dump(site), asyncio.TaskGroup() as group:
+            group.create_task(_feed(tw, timetable))
+            metering = group.create_task(_meter_ends(tw, sheet, timetable))
+            await await_fires(tw, "backup", records, count, timetable.due(count) + BRIEFLY)
+            (account,) = await account_for(sheet, records, [timetable])
+        await check_history(tw, {TENANT}, timetable.start, count)
+
+    sheet.note("Jobs are created as the row goes, and the CPU per fire includes that.")
+    sheet.add_lateness("backup", account)
+    first, *_, last = (quantile(part, 0.99) * 1000 for part in account.lateness_by_part(10))
+    sheet.add("p99 lateness, first tenth", first, "ms")
+    sheet.add("p99 lateness, last tenth", last, "ms", Target("under", 2000))
+    for tenth, spent in metering.result().items():
+        sheet.add(f"Postgres's CPU per fire, {tenth}", spent / (count / 10) * 1e6, "µs")
+
+
+@asynccontextmanager
+async def _as_pg_dump(site: Site) -> AsyncIterator[None]:
+    """Holds what pg_dump does: one view of the database, and a light lock on each table."""
+    connection = await asyncpg.connect(site.database_url)
+    try:
+        async with connection.transaction(isolation="repeatable_read", readonly=True):
+            for (table,) in await connection.fetch(_TABLES):
+                await connection.execute(f"LOCK TABLE {table} IN ACCESS SHARE MODE")
+            yield
+    finally:
+        connection.terminate()
+
+
+async def _meter_ends(tw: Installation, sheet: Sheet, timetable: Timetable) -> dict[str, float]:
+    """Gives Postgres's CPU seconds in the first tenth and in the last."""
+    spent, length = {}, timetable.seconds / 10
+    for tenth, place in (("first tenth", 0), ("last tenth", 9)):
+        await asyncio.sleep(timetable.start + place * length - time.time())
+        async with tw.metered(tenth) as meter:
+            await asyncio.sleep(length)
+        sheet.add_cpu(tenth, meter.cpu, timetable.count // 10)
+        spent[tenth] = meter.cpu[POSTGRES]
+    return spent
 
 
 async def _feed(tw: Installation, timetable: Timetable) -> float:
