@@ -1,6 +1,7 @@
 """A job's schedule as users write it, and its canonical form."""
 
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -87,8 +88,18 @@ class ScheduleRequest(Schedule, frozen=True, forbid_unknown_fields=True):
     # Only a request refuses unknown keys: a later release may have written a row or an answer.
 
 
+_BESIDE_RUN_AT = attrgetter(*(name for name in Schedule.__struct_fields__ if name != "run_at"))
+_NOTHING_BESIDE = _BESIDE_RUN_AT(Schedule())
+
+
 def normalise(schedule: Schedule) -> Schedule:
     """Checks all that needs no clock, and gives the form in which equal schedules compare equal."""
+    # The usual one in large batches, which has only one thing to check.
+    if isinstance(text := schedule.run_at, str) and _BESIDE_RUN_AT(schedule) == _NOTHING_BESIDE:
+        try:
+            return Schedule(run_at=format_time(parse_time(text, "runAt")))
+        except Invalid:
+            pass  # it is in another notation, or is put into words below
     found = Mistakes()
     try:
         kinds = _given(

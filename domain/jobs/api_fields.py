@@ -1,5 +1,8 @@
 """A definition in the API's terms."""
 
+from datetime import timedelta
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Raw
@@ -10,6 +13,7 @@ from .option_kinds import duration_text
 from .options import OPTIONS
 
 _SHOWN = [(option.name, option.kind.shown) for option in OPTIONS]
+_policy_of = attrgetter("backoff_initial", "backoff_factor", "backoff_max", *dict(_SHOWN))
 _FIELDS = {
     "task": "type",
     "host": "target",
@@ -21,7 +25,8 @@ _FIELDS = {
 
 def job_arguments(job: Definition) -> dict[str, Any]:
     """The keyword arguments of `Job` that come from its definition."""
-    arguments = {
+    backoff, options = _shown(*_policy_of(job))
+    return {
         "name": job.name,
         "type": job.task,
         "target": job.target,
@@ -30,14 +35,20 @@ def job_arguments(job: Definition) -> dict[str, Any]:
         "payload": Raw(job.payload),
         "schedule": job.schedule,
         "labels": job.labels,
-        "backoff": Backoff(
-            duration_text(job.backoff_initial), job.backoff_factor, duration_text(job.backoff_max)
-        ),
+        "backoff": Backoff(*backoff),
+        **options,
     }
-    for name, shown in _SHOWN:
-        value = getattr(job, name)
-        arguments[name] = shown(value) if shown and value is not None else value
-    return arguments
+
+
+@lru_cache(maxsize=256)
+def _shown(
+    initial: timedelta, factor: float, longest: timedelta, *options: object
+) -> tuple[tuple[str, float, str], dict[str, Any]]:
+    """Most jobs are alike in these."""
+    return (duration_text(initial), factor, duration_text(longest)), {
+        name: shown(value) if shown and value is not None else value
+        for (name, shown), value in zip(_SHOWN, options, strict=True)
+    }
 
 
 def field_name(attribute: str) -> str:

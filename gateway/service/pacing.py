@@ -7,7 +7,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_TURN = 0.02
+# Short, since each statement of a commit that is under way waits for the loop too.
+_TURN = 0.002
 
 
 async def paced(items: Iterable[T]) -> AsyncIterator[T]:

@@ -100,3 +100,19 @@ def test_an_extreme_schedule_works_or_is_refused(fields):
         times = preview(schedule, after, 3)
         assert times == sorted(set(times))
         assert all(time >= after for time in times)
+
+
+@settings(deadline=None)
+@given(
+    st.from_regex(
+        r"[12][0-9]{3}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-6][0-9]:00(\.[0-9]{1,10})?(Z|\+00:00)\Z"
+    )
+)
+def test_a_plain_time_means_what_it_does_when_loosely_spelt(text):
+    def read(spelling):
+        try:
+            return normalise(Schedule(run_at=spelling))
+        except Invalid as problem:
+            return problem.field
+
+    assert read(text) == read(text.replace("T", " ")) == read(f"at({text})")
