@@ -19,6 +19,7 @@ from ..gateway.metrics import Metrics
 from ..gateway.nats.server import NatsApi
 from ..gateway.service.service import Service
 from ..gateway.service.views import run_view
+from ..gateway.siblings import Siblings
 from ..store.database import Database
 from ..store.migrate import migrate
 from ..store.upkeep.archive import Archive
@@ -66,7 +67,7 @@ REFUSAL_LASTS = 10.0
 
 
 class Node:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, siblings: Siblings | None = None) -> None:
         self.id = process_id(socket.gethostname())
         self.ready = asyncio.Event()
         self.db = Database(settings)
@@ -86,7 +87,8 @@ class Node:
         self._webhooks = Webhooks(
             settings.allow_targets, Secrets(self._actors_db).of, settings.webhook_concurrency
         )
-        self._socket = listen(settings.host, settings.port)
+        self._siblings = siblings
+        self._socket = siblings.shared if siblings else listen(settings.host, settings.port)
         self.url = url_of(self._socket)
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -118,12 +120,13 @@ class Node:
         for pool in (self.db, db):
             pool.listeners += [membership.announce, statistician.count]
         service = Service(self.db, membership, settings.allow_targets)
+        metrics = Metrics(membership, bus, statistician, reaper, self.janitor, self._troubles)
         return [
             HttpServer(
                 service,
                 self._socket,
                 self._readiness,
-                Metrics(membership, bus, statistician, reaper, self.janitor, self._troubles).render,
+                self._siblings.for_all(metrics.render) if self._siblings else metrics.render,
                 api="gateway" in settings.roles,
                 trace_url=settings.trace_url,
             ),

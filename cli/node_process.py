@@ -11,19 +11,31 @@ import uvloop
 from ..actors.node import Node
 from ..config.settings import Settings
 from ..config.telemetry import tracing
+from ..gateway.siblings import Siblings
 
 log = logging.getLogger(__name__)
 
 
-def run_node(settings: Settings, on_ready: Callable[[Node], Awaitable[None]] | None = None) -> None:
-    """Runs a node until SIGINT or SIGTERM, then drains it. A second signal ends it at once."""
+def run_node(
+    settings: Settings,
+    on_ready: Callable[[Node], Awaitable[None]] | None = None,
+    *,
+    siblings: Siblings | None = None,
+    on_start: Callable[[asyncio.Event], Awaitable[None]] | None = None,
+) -> None:
+    """Runs a node until SIGINT or SIGTERM, then drains it. A second signal ends it at once.
+
+    `on_start` gets the event that drains it too, and does not count as a signal.
+    """
 
     async def main() -> None:
-        node, stop = Node(settings), asyncio.Event()
+        node, stop, signalled = Node(settings, siblings), asyncio.Event(), False
 
         def on_signal() -> None:
-            if stop.is_set():
+            nonlocal signalled
+            if signalled:
                 running.cancel()
+            signalled = True
             log.info("stopping")
             stop.set()
 
@@ -34,6 +46,8 @@ def run_node(settings: Settings, on_ready: Callable[[Node], Awaitable[None]] | N
             if on_ready:
                 await on_ready(node)
 
+        if on_start:
+            await on_start(stop)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, on_signal)
         try:

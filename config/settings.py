@@ -131,6 +131,7 @@ class Settings:
 
     host: str = _setting("127.0.0.1", _text)
     port: int = _setting(8080, _port)
+    processes: int = _setting(1, _whole(1, 64))
     roles: frozenset[str] = _setting(frozenset(ROLES), _roles)
     allow_targets: tuple[Network, ...] = _setting((), _networks)
     webhook_concurrency: int = _setting(1000, _whole(1, 100_000))

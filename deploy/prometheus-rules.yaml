@@ -4,11 +4,11 @@ groups:
   - name: tickwheel
     rules:
       - alert: TickwheelNodeDown
-        expr: up{job="tickwheel"} == 0
+        expr: up{job="tickwheel"} == 0 or tickwheel_process_up == 0
         for: 2m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} does not answer."
+          summary: "{{ $labels.instance }}{{ with $labels.process }}, process {{ . }},{{ end }} does not answer."
 
       - alert: TickwheelBucketsUnowned
         expr: (sum(tickwheel_buckets) or vector(0)) < 256
@@ -18,14 +18,14 @@ groups:
           summary: "Only {{ $value }} of the 256 buckets (shares of all jobs) have a scheduler: the other jobs do not fire."
 
       - alert: TickwheelPostgresUnreachable
-        expr: tickwheel_postgres_up == 0
+        expr: min without (process) (tickwheel_postgres_up) == 0
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} cannot reach Postgres."
 
       - alert: TickwheelNatsUnreachable
-        expr: tickwheel_nats_up == 0
+        expr: min without (process) (tickwheel_nats_up) == 0
         for: 1m
         labels: { severity: critical }
         annotations:

@@ -1,7 +1,9 @@
-"""`tickwheel serve`: one node on existing servers."""
+"""`tickwheel serve`: nodes on existing servers."""
 
+import asyncio
 import logging
 import re
+import sys
 from importlib.metadata import version
 
 import click
@@ -22,13 +24,11 @@ SAFE_AIOHTTP = (3, 14, 3)
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="The HTTP port.  [default: 8080]")
 @click.option("--roles", help=f"What this node does.  [default: {','.join(ROLES)}]")
-def serve(host: str | None, port: int | None, roles: str | None) -> None:
+@click.option("--processes", type=int, help="Nodes that share the port, a core each.  [default: 1]")
+def serve(host: str | None, port: int | None, roles: str | None, processes: int | None) -> None:
     """Run a node on TICKWHEEL_DATABASE_URL and TICKWHEEL_NATS_URL."""
     require_unix("`tickwheel serve`")
-    # Imported here because it is slow to load, and other commands do not need it.
-    from ..node_process import run_node
-
-    flags = {"host": host, "port": port, "roles": roles}
+    flags = {"host": host, "port": port, "roles": roles, "processes": processes}
     try:
         settings = load_settings(None, **flags)
     except Invalid as problem:
@@ -36,10 +36,17 @@ def serve(host: str | None, port: int | None, roles: str | None) -> None:
             raise
         raise click.UsageError(f"--{problem.detail}") from None
     configure_logging(settings)
-    run_node(settings, _warn_of_old_aiohttp if "webhooks" in settings.roles else None)
+    # Imported here because they are slow to load, and other commands do not need them.
+    if settings.processes > 1:
+        from ..node_group import NodeGroup
+
+        sys.exit(asyncio.run(NodeGroup(settings).run()))
+    from ..node_process import run_node
+
+    run_node(settings, warn_of_old_aiohttp if "webhooks" in settings.roles else None)
 
 
-async def _warn_of_old_aiohttp(_: object) -> None:
+async def warn_of_old_aiohttp(_: object) -> None:
     installed = version("aiohttp")
     if tuple(map(int, re.findall(r"\d+", installed))) < SAFE_AIOHTTP:
         log.warning(
