@@ -111,7 +111,7 @@ class NodeGroup:
                 # In a session of its own, so that Ctrl-C reaches only this process.
                 child = await asyncio.create_subprocess_exec(
                     *_CHILD,
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     pass_fds=(orders.shared, orders.own),
                     start_new_session=True,
                 )

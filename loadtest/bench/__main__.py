@@ -33,6 +33,7 @@ _FIXED = {
     "nats_url",
     "host",
     "port",
+    "processes",
     "roles",
     "log_level",
     "log_format",

@@ -11,6 +11,7 @@ from loadtest.bench.rows import (
     hosts,
     lanes,
     limits,
+    migration,
     paced,
     slots,
     stored,
@@ -58,5 +59,6 @@ ROWS = {
     "backfill": Row("Backfills of 1,000 and 10,000 under `overlap: queue`", turns.backfill, 15),
     "urgent": Row("Urgent jobs behind 100,000 others", turns.urgent, 10),
     "backup": Row("1,000 fires/s for 10 minutes, as pg_dump runs", paced.backup, 610, once=True),
+    "migration": Row("Migrating 1,000,000 jobs from 0.1.0", migration.migration, 60),
     "soak": Row("3,000 fires/s for 20 minutes", paced.soak, 1230, once=True),
 }
