@@ -45,6 +45,10 @@ class Clock:
         self._offsets.append(postgres_time.timestamp() - time.monotonic())
         self._offset = max(self._offsets)
 
+    @property
+    def is_set(self) -> bool:
+        return self._offset is not None
+
     def seconds(self) -> float:
         if self._offset is None:
             raise Unavailable("Postgres has not answered yet")
@@ -159,6 +163,9 @@ class Membership:
     async def _publish(self, news: News) -> None:
         if len(body := msgspec.json.encode(news)) <= self._bus.room:
             await self._bus.publish(self._bus.subjects.news, body)
+        else:
+            for half in news.halves():
+                await self._publish(half)
 
     async def _on_message(self, message: Msg) -> None:
         with suppress(msgspec.DecodeError):

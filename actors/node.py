@@ -32,6 +32,7 @@ from .scheduler.ledger import Ledger
 from .scheduler.owner import Owner
 from .scheduler.queue_keeper import QueueKeeper
 from .scheduler.reaper import Reaper
+from .scheduler.settler import Settler
 from .statistician import Statistician
 from .supervisor import Actor, pause, supervise
 from .webhook.deliver import Webhooks
@@ -49,7 +50,7 @@ TREE: tuple[dict[type[Actor], str | None], ...] = (
         QueueKeeper: "scheduler",
         Janitor: "scheduler",
     },
-    {Owner: "scheduler", Reaper: "scheduler"},
+    {Settler: "scheduler", Owner: "scheduler", Reaper: "scheduler"},
     {Membership: ANY},
     {Ledger: "scheduler"},  # records attempts until the other nodes know that this one has left
     {Statistician: ANY},
@@ -143,6 +144,7 @@ class Node:
             Alerter(db, membership),
             QueueKeeper(bus, membership, queues),
             self.janitor,
+            Settler(db, membership),
             owner,
             reaper,
             membership,

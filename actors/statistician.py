@@ -7,75 +7,100 @@ of them, and history is what is exact.
 import asyncio
 import time
 from collections import Counter, defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from ..domain.firing.lanes import lane_of
 from ..domain.firing.tally import Tally
 from ..domain.models import WEBHOOK
+from ..domain.problems import Unavailable
 from ..store import stats
 from ..store.database import Database
-from ..store.fires import lanes
-from ..store.fires.lanes import Backlog
+from ..store.fires import backlog
+from ..store.fires.backlog import Backlog
 from ..store.session import Session
 from .membership import Membership
 from .scheduler.owner import Owner
 from .supervisor import pause
 
 INTERVAL = 1.0
-SAMPLE_INTERVAL = 5.0
+# Counting the backlog rests this many times as long as it took, and these seconds at least.
+COUNT_REST, COUNT_INTERVAL = 20, 2.0
 
 
-def kind_of(lane: str) -> str:
-    return WEBHOOK if lane_of(lane).task == WEBHOOK else "task"
+def kind_of(task: str) -> str:
+    return WEBHOOK if task == WEBHOOK else "task"
+
+
+def _rest(began: float) -> float:
+    return max(COUNT_INTERVAL, COUNT_REST * (time.monotonic() - began))
 
 
 class Statistician:
     def __init__(self, db: Database, membership: Membership, owner: Owner) -> None:
         self.totals = {WEBHOOK: Tally(), "task": Tally()}
-        self.backlog: list[Backlog] = []  # of this node's buckets
+        self.backlog: list[Backlog] = []  # of the cluster, on one node
         self._db = db
         self._membership = membership
         self._owner = owner
         self._new: defaultdict[str, Tally] = defaultdict(Tally)  # by tenant
         self._slots: dict[tuple[str, datetime], tuple[Tally, int]] = {}
         self._unsaved: set[tuple[str, datetime]] = set()
-        self._sampled = 0.0
+        self._unnoted: Counter[str] = Counter()  # the latest backlog, by tenant
 
     def count(self, session: Session) -> None:
         for lane, tally in session.tallies.items():
-            self.totals[kind_of(lane)].add(tally)
-            self._new[lane_of(lane).tenant].add(tally)
+            tenant, task, *_ = lane_of(lane)
+            self.totals[kind_of(task)].add(tally)
+            self._new[tenant].add(tally)
 
     def leased(self) -> int:
-        return self._owner.traffic.leased() if self._membership.buckets else 0
+        return self._owner.shares.leased() if self._membership.buckets else 0
 
     async def run(self, stop: asyncio.Event) -> None:
-        while not stop.is_set():
-            await pause(INTERVAL, stop)
-            await self._save(await self._sample())
+        async with asyncio.TaskGroup() as group:
+            counting = group.create_task(self._keep_counting())
+            while not stop.is_set():
+                await pause(INTERVAL, stop)
+                with suppress(Unavailable):
+                    await self._save()
+            counting.cancel()
 
-    async def _sample(self) -> Counter[str]:
-        by_tenant: Counter[str] = Counter()
-        if time.monotonic() - self._sampled >= SAMPLE_INTERVAL:
-            self._sampled = time.monotonic()
-            due, buckets = self._owner.due_lanes(), self._membership.buckets
-            if due and buckets:
-                async with self._db.session() as session:
-                    self.backlog = await lanes.backlog_in(session, due, buckets)
+    async def _keep_counting(self) -> None:
+        """One node counts the backlog for all."""
+        stored = True
+        while True:
+            began = time.monotonic()
+            if 0 in self._membership.buckets:
+                with suppress(Unavailable):
+                    stored = await self._count(stored)
             else:
                 self.backlog = []
-            for backlog in self.backlog:
-                by_tenant[lane_of(backlog.lane).tenant] += backlog.due
-        return +by_tenant
+            await asyncio.sleep(_rest(began))
 
-    async def _save(self, backlogs: Counter[str]) -> None:
+    async def _count(self, stored: bool) -> bool:
+        """Says whether it has stored the counts. `stored` is whether the last one may have."""
+        began = time.monotonic()
+        async with self._db.session() as session:
+            self.backlog = await backlog.count_all(session)
+        self._unnoted = Counter()
+        for task in self.backlog:
+            self._unnoted[task.tenant] += task.due
+        if (too_many := backlog.is_too_many(self.backlog)) or stored:
+            async with self._db.transaction() as session:
+                counts = self.backlog if too_many else []
+                await backlog.store_counts(session, counts, valid_for=3 * _rest(began))
+        return too_many
+
+    async def _save(self) -> None:
+        backlogs, self._unnoted = +self._unnoted, Counter()
         now = self._membership.clock.seconds()
         slot = datetime.fromtimestamp(now - now % stats.SLOT_SECONDS, UTC)
         new, self._new = self._new, defaultdict(Tally)
         for tenant in new.keys() | backlogs.keys():
-            tally, backlog = self._slots.get((tenant, slot), (Tally(), 0))
+            tally, due = self._slots.get((tenant, slot)) or (Tally(), 0)
             tally.add(new[tenant])
-            self._slots[tenant, slot] = (tally, max(backlog, backlogs[tenant]))
+            self._slots[tenant, slot] = (tally, max(due, backlogs[tenant]))
             self._unsaved.add((tenant, slot))
         if self._unsaved:
             async with self._db.session() as session:

@@ -70,6 +70,11 @@ def bucket_of(job_id: str) -> int:
     return zlib.crc32(job_id[:16].encode()) % BUCKETS
 
 
+def bucket_of_tenant(tenant: str) -> int:
+    """One owner claims all of a tenant's fires, and so can put them in order."""
+    return zlib.crc32(tenant.encode()) % BUCKETS
+
+
 def fire_id_of(job_id: str, scheduled_for: datetime) -> str:
     """A UUIDv8. Receivers deduplicate by it, so this derivation can never change."""
     digest = hashlib.sha256(f"{job_id}:{microseconds(scheduled_for)}".encode()).hexdigest()

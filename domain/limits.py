@@ -1,16 +1,12 @@
-"""What a limit is, and how many more attempts it lets start."""
+"""What a limit is."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from .models import PerKey
 from .problems import Invalid, Mistakes
 from .requests import LimitRequest, PerKeyRequest
 from .timing.durations import Duration, format_duration, parse_duration
-
-# Starts this close together, as a share of `per`, are logged as one entry at the later time.
-# That bounds the log, and errs only on the side of waiting.
-_MERGE = 1 / 50
 
 
 class LimitDefinition(NamedTuple):
@@ -65,43 +61,3 @@ def _per(caps: LimitRequest | PerKeyRequest, at: str) -> timedelta | None:
 
 def _text(per: timedelta | None) -> str | None:
     return None if per is None else format_duration(per)
-
-
-class LimitState(NamedTuple):
-    concurrency: int | None
-    rate: int | None
-    per: timedelta | None
-    starts: list[tuple[datetime, int]]  # oldest first
-    running: int
-    claimed: int  # not started yet
-
-    def room(self, now: datetime) -> int:
-        """How many may start at `now`."""
-        rooms = []
-        if self.concurrency is not None:
-            rooms.append(self.concurrency - self.running)
-        if self.rate is not None:
-            rooms.append(self.rate - sum(count for _, count in self._recent(now)))
-        return max(0, min(rooms))
-
-    def next_opening(self, now: datetime) -> datetime | None:
-        """When the oldest start stops counting against the rate."""
-        recent = self._recent(now)
-        return recent[0][0] + self.per if recent and self.per else None
-
-    def starts_after(self, now: datetime, count: int) -> list[tuple[datetime, int]]:
-        """The log once `count` more have started."""
-        if self.per is None:
-            return []
-        log = self._recent(now)
-        if log and (now <= log[-1][0] or _slot(log[-1][0], self.per) == _slot(now, self.per)):
-            last, merged = log.pop()
-            return [*log, (max(last, now), merged + count)]
-        return [*log, (now, count)]
-
-    def _recent(self, now: datetime) -> list[tuple[datetime, int]]:
-        return [entry for entry in self.starts if self.per and entry[0] + self.per > now]
-
-
-def _slot(time: datetime, per: timedelta) -> float:
-    return time.timestamp() // (per.total_seconds() * _MERGE)

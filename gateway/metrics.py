@@ -14,7 +14,6 @@ from ..actors.scheduler.reaper import Reaper
 from ..actors.statistician import Statistician, kind_of
 from ..bus.connection import Bus
 from ..config.troubles import CAUSES, Troubles
-from ..domain.firing.lanes import lane_of
 from ..domain.firing.tally import LATENESS_BOUNDS
 
 _STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
@@ -66,7 +65,7 @@ class Metrics(Collector):
         )
         bounds = [*map(str, LATENESS_BOUNDS), "+Inf"]
         for name, tally in self._statistician.totals.items():
-            buckets = list(zip(bounds, accumulate(tally.lateness), strict=True))
+            buckets = list(zip(bounds, accumulate(tally.histogram()), strict=True))
             lateness.add_metric([name], buckets, tally.lateness_sum)
             started.add_metric([name], tally.started)
             lost.add_metric([name], tally.lost)
@@ -82,7 +81,7 @@ class Metrics(Collector):
     def _backlog(self) -> Iterator[Metric]:
         labels = ["kind", "worker"]
         size = GaugeMetricFamily(
-            "tickwheel_backlog", "Due fires in this node's share of the jobs", labels=labels
+            "tickwheel_backlog", "Due fires. One node counts them for all", labels=labels
         )
         age = GaugeMetricFamily(
             "tickwheel_backlog_age_seconds", "Of the oldest of them", labels=labels
@@ -90,15 +89,14 @@ class Metrics(Collector):
         executors = self._membership.roster.executors
         for kind in self._statistician.totals:
             for worker, live in (("live", True), ("none", False)):
-                lanes = [
+                tasks = [
                     backlog
                     for backlog in self._statistician.backlog
-                    if kind_of(backlog.lane) == kind
-                    and (lane_of(backlog.lane).task in executors) == live
+                    if kind_of(backlog.name) == kind and (backlog.name in executors) == live
                 ]
-                oldest = min((lane.oldest for lane in lanes if lane.oldest), default=None)
+                oldest = min((task.oldest for task in tasks if task.oldest), default=None)
                 seconds = (self._membership.clock.now() - oldest).total_seconds() if oldest else 0
-                size.add_metric([kind, worker], sum(lane.due for lane in lanes))
+                size.add_metric([kind, worker], sum(task.due for task in tasks))
                 age.add_metric([kind, worker], seconds)
         yield from (size, age)
 

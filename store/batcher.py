@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from ..domain.problems import Unavailable
 from .database import Busy
+from .stride import Stride
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,7 +26,7 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         """`batch` and `mailbox` bound the summed sizes of the items being applied and waiting."""
         self._apply = apply
-        self._batch = batch
+        self.stride = Stride(apply.__qualname__, batch)
         self._mailbox = mailbox
         self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
         self._size = 0
@@ -43,9 +44,11 @@ class Batcher(Generic[Item, Result]):
 
     async def _work(self) -> None:
         while self._waiting:
-            batch = self._take(self._batch)
+            waiting = self._size
+            batch = self._take(self.stride.size)
             try:
-                await self._answer(batch)
+                with self.stride.taking(waiting - self._size):
+                    await self._answer(batch)
             except Unavailable as outage:
                 # The rest would only queue up for the same outage.
                 for _, result in batch + self._take(self._size):

@@ -54,6 +54,10 @@ class Busy(Unavailable):
     """A lock could not be had in time."""
 
 
+class TooSlow(Unavailable):
+    """Postgres did not finish in time. It may be away, or the work may be too much at once."""
+
+
 class Database:
     """A pool. An outage comes out of it as `Unavailable`, always within the timeout."""
 
@@ -99,7 +103,9 @@ class Database:
             with suppress(asyncpg.InterfaceError):
                 connection.terminate()
 
-        watchdog = asyncio.get_running_loop().call_later(timeout, drop)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        watchdog = loop.call_later(timeout, drop)
         try:
             if atomic:
                 await connection.execute(self._begin)
@@ -109,6 +115,8 @@ class Database:
         except Exception as error:
             if _is_closed(connection):
                 await pool.expire_connections()
+                if loop.time() >= deadline - 0.01:
+                    raise TooSlow(f"Postgres did not answer within {timeout:g} s") from error
                 raise Unavailable("the connection to Postgres was lost; try again") from error
             if atomic:
                 try:
@@ -123,7 +131,8 @@ class Database:
             if state.startswith(_PASSING):
                 if state == "25006":  # a standby: the primary is now elsewhere
                     await pool.expire_connections()
-                raise Unavailable(f"Postgres is unavailable: {error}") from error
+                kind = TooSlow if state == "57014" else Unavailable
+                raise kind(f"Postgres is unavailable: {error}") from error
             raise
         except BaseException:
             drop()

@@ -1,12 +1,11 @@
-"""Limits: their definitions, and how much of each is in use."""
+"""The definitions of limits. `fires/allowance.py` has their use."""
 
 from collections.abc import Collection
-from datetime import datetime
 from typing import NamedTuple
 
-from ..domain.limits import LimitDefinition, LimitState
+from ..domain.limits import LimitDefinition
 from .session import Session
-from .statements import columns, statements_of
+from .statements import statements_of
 
 SQL = statements_of(__file__)
 
@@ -38,31 +37,3 @@ async def read_limits(
 
 async def existing_limits(session: Session, tenant: str, names: Collection[str]) -> set[str]:
     return set(await session.column(SQL["existing_limits"], tenant=tenant, names=list(names)))
-
-
-async def limit_states(
-    session: Session, keys: Collection[LimitKey]
-) -> tuple[datetime, dict[LimitKey, LimitState]]:
-    """The time, and the state of those limits that exist."""
-    rows = await session.records(SQL["limit_states"], **columns(keys, LimitKey))
-    return rows[0]["now"], {
-        LimitKey(row["tenant"], row["name"]): LimitState(
-            concurrency=row["concurrency"],
-            rate=row["rate"],
-            per=row["per"],
-            starts=list(zip(row["start_times"], row["start_counts"], strict=True)),
-            running=row["running"],
-            claimed=row["leased"] - row["running"],
-        )
-        for row in rows
-        if row["name"] is not None
-    }
-
-
-async def lock_free_limits(session: Session, keys: Collection[LimitKey]) -> set[LimitKey]:
-    return set(await session.rows(SQL["lock_free_limits"], LimitKey, **columns(keys, LimitKey)))
-
-
-async def log_starts(session: Session, key: LimitKey, starts: list[tuple[datetime, int]]) -> None:
-    times, counts = [at for at, _ in starts], [count for _, count in starts]
-    await session.run(SQL["log_starts"], **key._asdict(), times=times, counts=counts)

@@ -39,7 +39,7 @@ async def save_slots(
             "failed": tally.outcomes.get("FAILED", 0) + tally.outcomes.get("TIMED_OUT", 0),
             "skipped": tally.outcomes.get("SKIPPED", 0),
             "backlog": backlog,
-            "lateness": tally.lateness,
+            "lateness": tally.histogram(),
         }
         for (tenant, at), (tally, backlog) in slots.items()
     ]

@@ -18,7 +18,7 @@ from ...domain.problems import Unavailable
 from ...store import cluster
 from ...store.database import Busy, Database
 from ...store.session import Session
-from ...store.upkeep import partitions, retention, vacuum
+from ...store.upkeep import lease_marks, partitions, retention, vacuum
 from ...store.upkeep.archive import Archive
 from ..supervisor import pause
 
@@ -46,6 +46,7 @@ class Janitor:
         self._node_id = node_id
         self._archive = archive
         self._archived: set[date] = set()  # and not dropped yet
+        self._mark: lease_marks.Mark | None = None
         self._turn = asyncio.Lock()
         steps, history = self._step, settings.history_retention
         letters = settings.dead_letter_retention
@@ -54,6 +55,8 @@ class Janitor:
             "partitions": (self._create_partitions, _MINUTE),
             "history": (self._drop_history, _MINUTE),
             "vacuum": (self._vacuum, 1.0),
+            "lease_marks": (self._move_marks, 2.0),
+            "limit_keys": (partial(retention.remove_limit_keys, steps), _MINUTE),
             "dead_letters": (partial(retention.remove_dead_letters, steps, letters), _MINUTE),
             "jobs": (partial(retention.remove_finished_jobs, steps, history), 5 * _MINUTE),
             "job_events": (partial(retention.trim_job_events, steps, history), _HOUR),
@@ -130,6 +133,11 @@ class Janitor:
                 raise Unavailable(f"history is in use, so {day} cannot be dropped yet") from None
             self._archived.discard(day)
             log.info("dropped the history of %s", day)
+
+    async def _move_marks(self) -> None:
+        async with self._db.session() as session:
+            if self._mark is None or await lease_marks.move_marks(session, self._mark):
+                self._mark = await lease_marks.next_mark(session)
 
     async def _vacuum(self) -> None:
         async with self._db.session() as session:

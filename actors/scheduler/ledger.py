@@ -170,11 +170,12 @@ class Ledger:
 
 
 async def _submit(batcher: Batcher[Request, Denials], request: Request) -> Denials:
-    """Halves a request that has a value which Postgres refuses, until that item is alone."""
+    """Halves a request that is too large, or has a value which Postgres refuses."""
     field = "reports" if isinstance(request, Finish) else "claims"
     items: list[Claim] = getattr(request, field)
     try:
-        return await batcher.submit(request, len(items))
+        if len(items) <= batcher.stride.size:
+            return await batcher.submit(request, len(items))
     except Exception as error:
         if not is_bad_value(error):
             raise

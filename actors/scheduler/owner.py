@@ -1,240 +1,200 @@
-"""The bucket owner: settles and claims the fires of this node's buckets as they fall due.
+"""The bucket owner: claims the fires of the tenants in this node's buckets as they fall due.
 
-All that it knows is a cache. News makes it prompt. A sweep, of 2,000 lanes of each state a second,
-finds what lost news would have told. The claim in Postgres decides, so two owners of one bucket
-waste work but break nothing.
+All that it knows is a cache. News makes it prompt, and every second it reads what lost news would
+have told. The claim in Postgres decides, so two owners of one bucket waste work but break nothing.
 """
 
 import asyncio
-import math
 import time
 from collections import Counter
-from collections.abc import Iterable
-from datetime import datetime, timedelta
-from itertools import chain, islice
+from collections.abc import Sequence
 
 from ...bus.queues import Queues
-from ...domain.claiming.agenda import CAPACITY, HORIZON, Agenda
-from ...domain.claiming.backpressure import allot, pack_size
-from ...domain.claiming.queue_load import Traffic
-from ...domain.firing.heads import DueHead
+from ...domain.claiming.allowance import Rule
+from ...domain.claiming.dealer import Dealer
+from ...domain.claiming.packing import pack_size
+from ...domain.claiming.pools import Pools
+from ...domain.claiming.shares import Shares
 from ...domain.firing.lanes import lane_of
 from ...domain.firing.news import News
+from ...domain.ids import BUCKETS, bucket_of_tenant
 from ...store.database import Database
-from ...store.fires import lanes
+from ...store.fires.allowance import allowance_of
 from ...store.fires.claim import Claimed, claim, describe
-from ...store.fires.lanes import Waiting
-from ...store.fires.settle import settle_lanes
-from ...store.limits import LimitKey, limit_states
-from ...store.session import Session
+from ...store.fires.lanes import leased_by_lane
+from ...store.stride import Stride
 from ..membership import Membership
-from ..supervisor import pause
 from .dispatch import dispatch
+from .lookout import Lookout
 
-SWEEP_INTERVAL = 1.0
-LANES_PER_SWEEP = 2000
-CLAIM_BATCH = 1000
-SETTLE_BATCH = 500
-# Seconds before looking again at a fire whose row was busy, and at a limit that was full.
-BUSY_PAUSE = 0.02
-LIMIT_PAUSE = 0.25
-
-_HORIZON = timedelta(seconds=HORIZON)
-_STATES: tuple[Waiting, ...] = ("head", "pending")
+BATCH = 1000
+CHECK_INTERVAL = 1.0
+RULES_PER_CHECK = 250
+# What a round leaves unused goes to other lanes before new ones are let in, for so many seconds.
+# Otherwise a trickle of urgent fires would keep all lower ones from the free slots.
+SECOND_HELPINGS = 0.025
+# With this many lanes in a round, asking which have more is cheaper than claiming from them again.
+MANY_LANES = 4
 
 
 class Owner:
     def __init__(self, db: Database, membership: Membership, queues: Queues, *, pack: bool) -> None:
-        self.traffic = Traffic()
+        self.shares = Shares()
         self._db = db
         self._membership = membership
         self._queues = queues
         self._pack = pack
-        self._wake = asyncio.Event()
-        self._hints: dict[tuple[Waiting, str], datetime] = {}
-        self._full_limits: dict[LimitKey, float] = {}  # until when
-        self._take_over(range(0), 0)
+        self._lookout = Lookout(db, membership, "pending")
+        self._lookout.wants = self._sees_its_own
+        self._stride = Stride("claiming", BATCH)
+        self._roster = membership.roster
+        self._freed_while_counting: Counter[str] | None = None
+        self._take_over(range(0))
         membership.listeners.append(self._hear)
 
-    def due_lanes(self) -> list[str]:
-        return list(chain.from_iterable(self._agendas["pending"].due.values()))
-
     async def run(self, stop: asyncio.Event) -> None:
-        self._take_over(range(0), 0)
-        stopping = asyncio.create_task(stop.wait())
-        stopping.add_done_callback(lambda _: self._wake.set())
-        try:
-            while not stop.is_set():
-                self._wake.clear()
-                if (idle := await self._step()) > 0:
-                    await pause(idle, self._wake)
-        finally:
-            stopping.cancel()
+        await self._lookout.run(stop, self._take_over, self._step)
+
+    def _take_over(self, buckets: range) -> range:
+        self._dealer = Dealer(self.shares, self._lookout.now() if buckets else 0)
+        self._next_check = 0.0
+        # These wait for the end of a round, so that no older answer can overwrite them.
+        self._freed: Counter[str] = Counter()
+        self._opened: set[Rule] = set()
+        self._changed_limits: set[tuple[str, str]] = set()
+        return range(BUCKETS)
+
+    def _sees_its_own(self, key: str) -> bool:
+        """Other owners' tenants count too, since they may share a pool with this one's."""
+        lane = lane_of(key)
+        self.shares.see(lane, self._lookout.now())
+        return bucket_of_tenant(lane.tenant) in self._lookout.buckets
+
+    def _hear(self, news: News) -> None:
+        self._lookout.hear(news.pending)
+        if not self._membership.clock.is_set:
+            return
+        shares, now = self.shares, self._lookout.now()
+        for key in news.heads:
+            shares.see(lane_of(key), now)
+        freed = dict(news.ended)
+        for key, change in news.leased.items():
+            if change < 0:
+                freed[key] = freed.get(key, 0) - change
+            # This node's own claims were counted as they were dealt.
+            if change < 0 or news.origin != self._membership.node_id:
+                shares.add(key, change)
+        for key, count in news.ended.items():
+            if pair := shares.end(key, count, news.timeouts.get(key, 0), now):
+                self._dealer.answers_again(pair)
+        if self._freed_while_counting is not None:
+            self._freed_while_counting.update(freed)
+        if self._dealer.due.since and self._lookout.buckets:
+            self._freed.update(freed)
+            self._changed_limits.update(news.limits)
+            self._opened.update([("limit", tenant, name, "") for tenant, name in news.limits])
+            self._opened.update([("hold", tenant, task, "") for tenant, task in news.lifted])
+            self._lookout.wake.set()
 
     async def _step(self) -> float:
         """Does what there is to do, and says for how long there will be nothing more."""
-        if not (buckets := self._membership.buckets):
-            self._take_over(buckets, 0)
-            return SWEEP_INTERVAL
-        if buckets != self._buckets:
-            self._take_over(buckets, self._now())
-        if time.monotonic() >= self._next_sweep:
-            await self._sweep()
+        self._follow_roster()
+        if time.monotonic() >= self._next_check:
+            await self._check()
         self._catch_up()
-        settled = await self._settle()
-        self._catch_up()
-        if await self._claim() or settled:
-            return 0
-        wakes = [agenda.next_deadline() for agenda in self._agendas.values()]
-        wake = min(filter(None, [*wakes, *self._full_limits.values()]), default=math.inf)
-        # The event loop's timers count whole milliseconds, and may ring a fraction early.
-        return min(wake - self._now(), self._next_sweep - time.monotonic()) + 0.001
+        dealer, lookout = self._dealer, self._lookout
+        owners, began = max(1, len(self._roster.schedulers)), time.monotonic()
+        while (wanted := dealer.deal(self._stride.size, owners, lookout.now())) is not None:
+            used_up = bool(wanted) and await self._claim(wanted)
+            if used_up or time.monotonic() - began > SECOND_HELPINGS:
+                return 0
+        idle = self._next_check - time.monotonic()
+        opening = dealer.parking.next_deadline()
+        return idle if opening is None else min(idle, opening - lookout.now())
 
-    def _now(self) -> float:
-        return self._membership.clock.seconds()
-
-    def _take_over(self, buckets: range, now: float) -> None:
-        self._buckets = buckets
-        self._agendas = {state: Agenda(now) for state in _STATES}
-        self._swept_to = dict.fromkeys(_STATES, "")
-        self._unswept = set(_STATES)
-        self._next_sweep = 0.0
-
-    def _hear(self, news: News) -> None:
-        self.traffic.hear(news, time.monotonic())
-        mine = self._buckets
-        for state, hints in zip(_STATES, (news.heads, news.pending), strict=True):
-            for lane, (due_at, lowest, highest) in hints.items():
-                if lowest < mine.stop and highest >= mine.start and len(self._hints) < CAPACITY:
-                    self._hints[state, lane] = min(due_at, self._hints.get((state, lane), due_at))
-        if self._full_limits:
-            for lane in news.ended:
-                self._full_limits.pop(_limit_of(lane), None)
-        if self._hints or self._agendas["pending"].due or self._membership.buckets != mine:
-            self._wake.set()
+    def _follow_roster(self) -> None:
+        before, self._roster = self._roster, self._membership.roster
+        if self._roster is not before and self._roster.executors != before.executors:
+            self.shares.recount(Pools(self._roster.executors))
+            self._dealer.regroup()
 
     def _catch_up(self) -> None:
-        # Hints are applied only between statements, so that no older answer can overwrite them.
-        now = self._now()
-        hints, self._hints = self._hints, {}
-        for (state, lane), due_at in hints.items():
-            self.traffic.see(lane, time.monotonic())
-            self._agendas[state].expect(lane, due_at, now)
-        for agenda in self._agendas.values():
-            agenda.advance(now)
-        self._full_limits = {key: until for key, until in self._full_limits.items() if until > now}
+        dealer = self._dealer
+        dealer.admit(self._lookout.take_due())
+        if dealer.parking.size:
+            for key, count in self._freed.items():
+                dealer.parking.free(lane_of(key), count)
+            for rule in self._opened:
+                dealer.parking.open(rule)
+        self._freed.clear()
+        self._opened.clear()
+        if dealer.due.wants_a_sweep(dealer.parking.size):
+            self._lookout.hurry()
 
-    async def _sweep(self) -> None:
-        async with self._db.session() as session:
-            for state, after in self._swept_to.items():
-                found = await lanes.sweep(
-                    session, state, _HORIZON, self._buckets, after, LANES_PER_SWEEP
-                )
-                now = self._now()
-                for lane, due_at in found:
-                    if due_at is not None:
-                        self.traffic.see(lane, time.monotonic())
-                        self._agendas[state].expect(lane, due_at, now)
-                if len(found) < LANES_PER_SWEEP:
-                    self._swept_to[state] = ""
-                    self._unswept.discard(state)
-                else:
-                    self._swept_to[state] = found[-1].lane
-            self.traffic.begin_count()
-            self.traffic.end_count(await lanes.leased_by_lane(session), time.monotonic())
-        self._next_sweep = time.monotonic() + (0 if self._unswept else SWEEP_INTERVAL)
+    async def _check(self) -> None:
+        """Counts the leases anew, and looks at some of the rules that lanes are parked for."""
+        parking = self._dealer.parking
+        doubted = parking.doubted(RULES_PER_CHECK)
+        self._freed_while_counting = Counter()
+        try:
+            async with self._db.session() as session:
+                allowance = await allowance_of(session, set(doubted.values()))
+                self._freed_while_counting.clear()
+                leased = Counter(await leased_by_lane(session))
+            # What ended meanwhile may be subtracted twice: better to claim too much than to stall.
+            self.shares.recount(self.shares.pools, leased - self._freed_while_counting)
+        finally:
+            self._freed_while_counting = None
+        parking.learn(allowance, doubted)
+        if self._changed_limits:
+            parking.open_keys(self._changed_limits)
+            self._changed_limits.clear()
+        self._next_check = time.monotonic() + CHECK_INTERVAL
 
-    async def _settle(self) -> bool:
-        due = self._agendas["head"].due
-        if not due:
-            return False
-        each_task = math.ceil(SETTLE_BATCH / len(due))
-        since = dict(
-            chain.from_iterable(islice(lanes.items(), each_task) for lanes in due.values())
-        )
-        each = math.ceil(SETTLE_BATCH / len(since))
-        async with self._db.transaction() as session:
-            settled = await settle_lanes(session, since, each, self._buckets)
-            await self._move_on(session, "head", dict.fromkeys(since, each), since, settled)
-        return True
+    async def _claim(self, wanted: dict[str, int]) -> bool:
+        """One round. Says whether the lanes had all that they were dealt."""
+        dealer, dealt = self._dealer, sum(wanted.values())
+        with self._stride.taking(dealt):
+            async with self._db.session() as session:
+                # The ledger enforces limits. This spares it fires that it would send back.
+                if limited := [key for key in wanted if lane_of(key).limit]:
+                    wanted = dealer.within(await allowance_of(session, limited), wanted)
+                claimed = await claim(session, wanted, dealer.due.since) if wanted else []
+        counts = Counter([fire.lane for fire in claimed])
+        for key, count in wanted.items():
+            dealer.claimed(key, count, counts[key])
+        await self._publish(claimed)
+        await self._move_on(wanted, claimed, counts)
+        return len(claimed) == dealt
 
-    async def _claim(self) -> bool:
-        roster, now = self._membership.roster, time.monotonic()
-        owners = max(1, len(roster.schedulers))
-        wanted: dict[str, int] = {}
-        since: dict[str, datetime] = {}
-        due = [(t, ls) for t, ls in self._agendas["pending"].due.items() if t in roster.executors]
-        for task, waiting in due:
-            load = self.traffic.load(task, roster.slots(task), now)
-            free = [lane for lane in waiting if _limit_of(lane) not in self._full_limits]
-            for lane, count in allot(load, free, owners, math.ceil(CLAIM_BATCH / len(due))).items():
-                wanted[lane], since[lane] = count, waiting[lane]
-        if not wanted:
-            return False
-
-        async with self._db.session() as session:
-            wanted = await self._within_limits(session, wanted, owners)
-            claimed = await claim(session, wanted, since, self._buckets) if wanted else []
-            await self._move_on(session, "pending", wanted, since, claimed)
-        if claimed:
-            async for part in describe(self._db, claimed):
-                for task, fires in part.items():
-                    load = self.traffic.load(task, roster.slots(task), now)
-                    pack = pack_size(load, len(fires)) if self._pack else 1
-                    await dispatch(self._db, self._queues, task, fires, pack)
-        return True
-
-    async def _within_limits(
-        self, session: Session, wanted: dict[str, int], owners: int
-    ) -> dict[str, int]:
-        """The ledger enforces limits. This only spares it fires that it would send back."""
-        keys = {key for lane in wanted if (key := _limit_of(lane)).name}
-        if not keys:
-            return wanted
-        now, states = await limit_states(session, keys)
-        rooms = {}
-        for key, state in states.items():
-            rooms[key] = math.ceil(max(0, state.room(now) - state.claimed) / owners)
-            if not rooms[key]:
-                opening = state.next_opening(now)
-                until = opening.timestamp() if opening else math.inf
-                self._full_limits[key] = min(until, now.timestamp() + LIMIT_PAUSE)
-        within = {}
-        for lane, count in wanted.items():
-            if (key := _limit_of(lane)) in rooms:
-                count = min(count, rooms[key])
-                rooms[key] -= count
-            if count:
-                within[lane] = count
-        return within
+    async def _publish(self, claimed: Sequence[Claimed]) -> None:
+        async for part in describe(self._db, claimed):
+            for task, fires in part.items():
+                rate = self.shares.rate(self.shares.pools.widest(task), self._lookout.now())
+                pack = pack_size(self._roster.slots(task), rate, len(fires)) if self._pack else 1
+                await dispatch(self._db, self._queues, task, fires, pack)
 
     async def _move_on(
-        self,
-        session: Session,
-        state: Waiting,
-        wanted: dict[str, int],
-        since: dict[str, datetime],
-        taken: Iterable[Claimed | DueHead],
+        self, wanted: dict[str, int], claimed: Sequence[Claimed], counts: Counter[str]
     ) -> None:
-        """A lane that gave all that was wanted may have more. Others sleep until their next."""
-        agenda = self._agendas[state]
-        counts: Counter[str] = Counter()
-        reached = dict(since)
-        for fire in taken:
-            counts[fire.lane] += 1
-            reached[fire.lane] = fire.due_at
-        short = {lane: since[lane] for lane, count in wanted.items() if counts[lane] < count}
-        for lane in wanted.keys() - short.keys():
-            agenda.served(lane, reached[lane])
-        if short:
-            following = await lanes.first_due(session, state, _HORIZON, self._buckets, short)
-            now = self._now()
-            for lane, next_due in following:
-                agenda.drained(lane)
-                if next_due is not None:
-                    agenda.expect(lane, next_due, now, now + (1e-6 if counts[lane] else BUSY_PAUSE))
-
-
-def _limit_of(key: str) -> LimitKey:
-    lane = lane_of(key)
-    return LimitKey(lane.tenant, lane.limit)
+        """A lane that has more goes to the back of its line. Others sleep until their next."""
+        dealer, lookout = self._dealer, self._lookout
+        reached = {fire.lane: fire.due_at for fire in claimed}
+        unsure = {}
+        for key, count in wanted.items():
+            if counts[key] == count and len(wanted) < MANY_LANES:
+                dealer.served(key, reached[key])
+            else:
+                unsure[key] = dealer.due.since[key]
+        following = await lookout.follow(unsure)
+        now = lookout.now()
+        for found in following:
+            key, due_at = found.lane, found.due_at
+            if due_at and found.hold:
+                dealer.stopped(key, found.hold)
+            elif due_at and due_at.timestamp() <= now and counts[key]:
+                dealer.served(key, due_at)
+            else:
+                dealer.drained(key)
+                if due_at:
+                    lookout.expect(key, due_at, now)

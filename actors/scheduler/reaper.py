@@ -15,6 +15,7 @@ from ...bus.queues import Queues
 from ...store.database import Database
 from ...store.fires.claim import describe
 from ...store.fires.recover import (
+    any_expired,
     end_lost,
     find_trouble,
     hurry_claims,
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 
 INTERVAL = 0.5
 BATCH = 500
+# Under a backup's snapshot, looking for expired fires gets slow. It rests this many times as long.
+EXPIRY_REST = 10
 # Seconds for which old claims may wait beside a free slot, which a busy executor has for moments.
 PULL_PATIENCE = 4.0
 _NOT_PULLED = (
@@ -45,6 +48,7 @@ class Reaper:
         self._membership = membership
         self._queues = queues
         self._recoveries = 0
+        self._next_look = 0.0
         self._unpulled: dict[str, float] = {}  # by task, since when
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -61,6 +65,10 @@ class Reaper:
                 await hurry_claims(session, buckets)
                 self._recoveries = recoveries
             trouble = await find_trouble(session, live_tasks)
+            expired = False
+            if (began := time.monotonic()) >= self._next_look:
+                if not (expired := await any_expired(session)):
+                    self._next_look = began + EXPIRY_REST * (time.monotonic() - began)
         again, lost, skipped = [], 0, 0
         if trouble.claims:
             async with self._db.transaction() as session:
@@ -77,7 +85,7 @@ class Reaper:
                 lost = await end_lost(session, self._membership.healthy_for, BATCH)
             if lost:
                 log.warning("%d attempts were lost with their executor", lost)
-        if trouble.expiries:
+        if expired:
             async with self._db.transaction() as session:
                 skipped = await skip_expired(session, buckets, BATCH)
         return max(len(again), lost, skipped)

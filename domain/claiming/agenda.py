@@ -1,4 +1,4 @@
-"""Which lanes have fires due, and when the others next will.
+"""When lanes next have a fire due, for the coming seconds.
 
 The timing wheel holds each lane's next due time, not its fires, so its size does not depend on
 the number of jobs. The fires themselves are read from the lane's index when they are claimed.
@@ -6,52 +6,41 @@ the number of jobs. The fires themselves are read from the lane's index when the
 
 from datetime import datetime
 
-from ..firing.lanes import lane_of
 from .wheel import TimingWheel
 
 TICK = 0.01
-HORIZON = 120.0
+HORIZON = 5.0
 CAPACITY = 100_000
 
 
 class Agenda:
     def __init__(self, now: float) -> None:
-        # By task, then by lane: a time before which the lane has nothing left. Lanes take turns
-        # in this order.
-        self.due: dict[str, dict[str, datetime]] = {}
         self._wheel: TimingWheel[tuple[str, datetime]] = TimingWheel(TICK, now, CAPACITY)
         self._next: dict[str, datetime] = {}
+        self._due: dict[str, datetime] = {}
 
-    def expect(self, lane: str, due_at: datetime, now: float, not_before: float = 0.0) -> None:
-        """Notes that a lane has a fire at `due_at`. What does not fit, a later sweep brings."""
-        lanes = self.due.get(lane_of(lane).task, {})
+    def expect(self, lane: str, due_at: datetime, now: float, not_before: float = 0.0) -> bool:
+        """Notes that a lane has a fire at `due_at`, and says whether that was news.
+
+        What lies beyond the horizon or does not fit, a later sweep brings.
+        """
         wake = max(due_at.timestamp(), not_before)
-        if lane in lanes:
-            lanes[lane] = min(lanes[lane], due_at)
-        elif wake <= now:
-            self.served(lane, due_at)
-        elif wake <= now + HORIZON:
-            known = self._next.get(lane)
-            if (known is None or due_at < known) and self._wheel.add(wake, (lane, due_at)):
-                self._next[lane] = due_at
+        known = self._due if wake <= now else self._next
+        if wake > now + HORIZON or (lane in known and known[lane] <= due_at):
+            return False
+        if wake > now and not self._wheel.add(wake, (lane, due_at)):
+            return False
+        known[lane] = due_at
+        return True
 
-    def advance(self, now: float) -> None:
+    def take_due(self, now: float) -> dict[str, datetime]:
+        """The lanes that have fallen due, each with the time of its earliest fire."""
+        due, self._due = self._due, {}
         for lane, due_at in self._wheel.advance(now):
             if self._next.get(lane) == due_at:
                 del self._next[lane]
-                self.expect(lane, due_at, max(now, due_at.timestamp()))
+                due[lane] = min(due_at, due.get(lane, due_at))
+        return due
 
     def next_deadline(self) -> float | None:
-        return self._wheel.next_deadline()
-
-    def served(self, lane: str, since: datetime) -> None:
-        """Sends a lane that may have more due to the back of the line."""
-        lanes = self.due.setdefault(lane_of(lane).task, {})
-        lanes.pop(lane, None)
-        lanes[lane] = since
-
-    def drained(self, lane: str) -> None:
-        task = lane_of(lane).task
-        del self.due[task][lane]
-        if not self.due[task]:
-            del self.due[task]
+        return 0.0 if self._due else self._wheel.next_deadline()

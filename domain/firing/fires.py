@@ -7,7 +7,7 @@ from ..ids import bucket_of
 from ..jobs.definition import Definition
 from ..jobs.job import StoredJob
 from .lanes import lane_key
-from .turns import HEADS, FireState, waiting_state
+from .turns import HEADS, FireState, takes_turns, waiting_state
 
 Origin = Literal["schedule", "trigger", "backfill", "replay"]
 
@@ -29,6 +29,7 @@ class NewFire(NamedTuple):
     missed_at: datetime | None = None  # when `catchUp` gives it up
     remaining: int | None = None  # of a head: what is left of `count`, itself included
     ignores_pause: bool = False
+    may_take_turns: bool = True
 
 
 class ExistingFire(NamedTuple):
@@ -56,10 +57,17 @@ def first_fire(
     """The fire that a schedule begins with."""
     bucket, recurring = bucket_of(job_id), job.schedule.recurring
     state = waiting_state(paused=paused, head=recurring)
-    if recurring:
-        return NewFire(job_id, first, first, lane, bucket, state, remaining=job.schedule.count)
-    latest_start = start_by(first, job.deadline)
-    return NewFire(job_id, first, max(first, now), lane, bucket, state, start_by=latest_start)
+    return NewFire(
+        job_id,
+        first,
+        first if recurring else max(first, now),
+        lane,
+        bucket,
+        state,
+        start_by=None if recurring else start_by(first, job.deadline),
+        remaining=job.schedule.count if recurring else None,
+        may_take_turns=takes_turns(job.overlap),
+    )
 
 
 def manual_fire(
@@ -78,4 +86,5 @@ def manual_fire(
         origin=origin,
         start_by=start_by(scheduled_for, job.definition.deadline) if triggered else None,
         ignores_pause=ignores_pause,
+        may_take_turns=takes_turns(job.definition.overlap),
     )

@@ -9,7 +9,7 @@ from ..models import CatchUp
 from ..timing.calendars import Calendar
 from .fires import NewFire, start_by
 from .settling import Skip, settle
-from .turns import skips_while_busy
+from .turns import FireState, skips_while_busy, takes_turns
 
 # With `catchUp: all`, a job's further occurrences stay behind its head while this many wait.
 MOST_WAITING = 1000
@@ -64,14 +64,21 @@ def succeed(head: DueHead, calendar: Calendar, others: OtherFires, most: int) ->
         (first, _), (last, _) = due[0], due[-1]
         skips, due = [*skips, Skip("overlap", first, last, len(due))], []
     job_id, lane, bucket, deadline = head.job_id, head.lane, head.bucket, head.deadline
+    serial = takes_turns(head.overlap)
+    state: FireState = "held" if serial else "pending"
     fires = [
-        NewFire(job_id, at, at, lane, bucket, "pending", "schedule", start_by(at, deadline), missed)
+        NewFire(
+            job_id, at, at, lane, bucket, state, "schedule", start_by(at, deadline), missed,
+            may_take_turns=serial,
+        )
         for at, missed in due
-    ]
+    ]  # fmt: skip
     if following is None:
         return Succession(skips, fires, None)
     due_at = head.now + _SOON if len(due) >= room and following <= head.now else following
-    successor = NewFire(job_id, following, due_at, lane, bucket, "head", remaining=remaining)
+    successor = NewFire(
+        job_id, following, due_at, lane, bucket, "head", remaining=remaining, may_take_turns=serial
+    )
     return Succession(skips, fires, successor)
 
 

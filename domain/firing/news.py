@@ -1,38 +1,56 @@
 """What a commit changed that bucket owners want to hear of at once.
 
-News only makes things prompt. Owners also read the same facts from Postgres, in a sweep of 2,000
-lanes of each state a second.
+News only makes things prompt. Owners also read the same facts from Postgres, about every second.
 """
 
 from datetime import datetime
+from itertools import islice
+from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-# The earliest due time of some new fires, and the lowest and highest of their buckets.
-Hint = tuple[datetime, int, int]
+T = TypeVar("T")
 
 
 class News(Struct, omit_defaults=True):
     origin: str = ""
-    pending: dict[str, Hint] = {}
-    heads: dict[str, Hint] = {}
-    leased: dict[str, int] = {}  # by lane: more, or fewer, fires are leased
-    ended: dict[str, int] = {}  # by lane: attempts that ended
+    # These five are by lane.
+    pending: dict[str, datetime] = {}  # the earliest due time of some new fires
+    heads: dict[str, datetime] = {}
+    leased: dict[str, int] = {}  # more, or fewer, fires are leased
+    ended: dict[str, int] = {}  # attempts that ended
+    timeouts: dict[str, int] = {}  # those among them that ran into their timeout
     roster_changed: bool = False
     troubles: list[str] = []  # sent alone, with each heartbeat, while the origin has any
     limits: list[tuple[str, str]] = []  # tenant and name: put or deleted
     lifted: list[tuple[str, str]] = []  # tenant and task: no longer held
 
-    def hint(self, lane: str, due_at: datetime, bucket: int, *, head: bool = False) -> None:
+    def hint(self, lane: str, due_at: datetime, *, head: bool = False) -> None:
         hints = self.heads if head else self.pending
-        known = hints.get(lane)
-        if known is None:
-            hints[lane] = (due_at, bucket, bucket)
-        elif due_at < known[0] or not known[1] <= bucket <= known[2]:
-            hints[lane] = (min(due_at, known[0]), min(bucket, known[1]), max(bucket, known[2]))
+        if (known := hints.get(lane)) is None or due_at < known:
+            hints[lane] = due_at
 
     def count_leased(self, lane: str, change: int) -> None:
         self.leased[lane] = self.leased.get(lane, 0) + change
+
+    def halves(self) -> "list[News]":
+        """The same in two messages, or none if there is only one lane to tell of."""
+        lanes = dict.fromkeys([*self.pending, *self.heads, *self.leased, *self.ended])
+        first = set(islice(lanes, len(lanes) // 2))
+        return [self._of(first), self._of(lanes.keys() - first)] if first else []
+
+    def _of(self, lanes: set[str]) -> "News":
+        def part(by_lane: dict[str, T]) -> dict[str, T]:
+            return {lane: value for lane, value in by_lane.items() if lane in lanes}
+
+        return structs.replace(
+            self,
+            pending=part(self.pending),
+            heads=part(self.heads),
+            leased=part(self.leased),
+            ended=part(self.ended),
+            timeouts=part(self.timeouts),
+        )
 
     def __bool__(self) -> bool:
         of_fires = self.pending or self.heads or self.leased or self.ended

@@ -18,14 +18,15 @@ class Tally:
     lost: int = 0
     dead: int = 0
     unreadable: int = 0
-    lateness: list[int] = field(default_factory=lambda: [0] * (len(LATENESS_BOUNDS) + 1))
+    lateness: dict[int, int] = field(default_factory=dict)  # by the position of the bound
     lateness_sum: float = 0.0
 
     def count_start(self, lateness: float | None) -> None:
         """Only first attempts have a lateness."""
         self.started += 1
         if lateness is not None:
-            self.lateness[bisect_left(LATENESS_BOUNDS, lateness)] += 1
+            position = bisect_left(LATENESS_BOUNDS, lateness)
+            self.lateness[position] = self.lateness.get(position, 0) + 1
             self.lateness_sum += lateness
 
     def count_outcome(self, status: str, count: int) -> None:
@@ -38,9 +39,12 @@ class Tally:
         self.unreadable += other.unreadable
         for status, count in other.outcomes.items():
             self.count_outcome(status, count)
-        if other.started:
-            self.lateness = [a + b for a, b in zip(self.lateness, other.lateness, strict=True)]
-            self.lateness_sum += other.lateness_sum
+        for position, count in other.lateness.items():
+            self.lateness[position] = self.lateness.get(position, 0) + count
+        self.lateness_sum += other.lateness_sum
+
+    def histogram(self) -> list[int]:
+        return [self.lateness.get(position, 0) for position in range(len(LATENESS_BOUNDS) + 1)]
 
 
 def quantile(histogram: Sequence[int], share: float) -> float | None:

@@ -7,6 +7,7 @@ from ...domain.models import Limit, Page
 from ...domain.requests import LimitRequest
 from ...store import limits
 from ...store.database import Database
+from ...store.fires.backlog import use_of_limits
 from ...store.jobs.stored import lock_names
 from ...store.limits import LimitKey
 from ...store.session import Session
@@ -54,8 +55,8 @@ async def _take_turn(session: Session, call: Call, name: str) -> None:
 
 async def _views(session: Session, tenant: str, only: str | None = None) -> list[Limit]:
     found = await limits.read_limits(session, tenant, only)
-    _, use = await limits.limit_states(session, [LimitKey(tenant, name) for name in found])
+    use = await use_of_limits(session, tenant, found)
     return [
-        Limit(name=name, **limit_arguments(found[name]), running=used.running)
-        for (_, name), used in sorted(use.items())
+        Limit(name=name, **limit_arguments(limit), **use[name]._asdict())
+        for name, limit in found.items()
     ]

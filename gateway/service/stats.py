@@ -6,7 +6,6 @@ from itertools import zip_longest
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
-from ...domain.firing.lanes import lane_of
 from ...domain.firing.tally import quantile
 from ...domain.models import Lateness, NodeInfo, Page, Stats, StatsPoint, TaskInfo, WorkerInfo
 from ...domain.problems import Invalid
@@ -14,8 +13,8 @@ from ...domain.requests import StatsQuery
 from ...domain.timing.durations import format_duration, parse_duration
 from ...store import stats
 from ...store.database import Database
-from ...store.fires import lanes
-from ...store.fires.lanes import Backlog
+from ...store.fires import backlog
+from ...store.fires.backlog import Backlog
 
 POINTS = 60
 
@@ -25,36 +24,35 @@ class Statistics:
         self._db = db
         self._membership = membership
 
-    async def tasks(self, call: Call, count_to: int | None = None) -> Page[TaskInfo]:
-        """Those that the tenant has fires for, and those with a live worker that it may use.
-
-        Here and in `stats`, `count_to` cuts the count of each lane's backlog short.
-        """
+    async def tasks(self, call: Call) -> Page[TaskInfo]:
+        """Those that the tenant has fires for, and those with a live worker that it may use."""
         caller, roster = call.caller, self._membership.roster
-        by_task: dict[str, list[Backlog]] = {
-            task: [] for task in roster.executors if caller.tasks is None or task in caller.tasks
-        }
+        names = {task for task in roster.executors if caller.tasks is None or task in caller.tasks}
         async with self._db.session() as session:
-            for backlog in await lanes.backlog_of(session, caller.tenant, count_to):
-                by_task.setdefault(lane_of(backlog.lane).task, []).append(backlog)
-            overdue = await lanes.overdue_by_task(session, caller.tenant)
-        items = [
-            TaskInfo(
-                name=task,
-                workers=[
-                    WorkerInfo(worker_id=e.id, concurrency=e.concurrency, started_at=e.started_at)
-                    for e in roster.executors.get(task, ())
-                ],
-                backlog=sum(backlog.due for backlog in backlogs),
-                running=sum(backlog.running for backlog in backlogs),
-                oldest_due_at=min((b.oldest for b in backlogs if b.oldest), default=None),
-                overdue=overdue.get(task, 0),
+            names.update(await backlog.tasks_of(session, caller.tenant))
+            backlogs = await backlog.backlog_of(session, caller.tenant)
+            overdue = await backlog.overdue_by_task(session, caller.tenant)
+        items = []
+        for task in sorted(names | backlogs.keys()):
+            counts = backlogs.get(task) or Backlog(caller.tenant, task)
+            workers = [
+                WorkerInfo(worker_id=e.id, concurrency=e.concurrency, started_at=e.started_at)
+                for e in roster.executors.get(task, ())
+            ]
+            items.append(
+                TaskInfo(
+                    name=task,
+                    workers=workers,
+                    backlog=counts.due,
+                    running=counts.running,
+                    oldest_due_at=counts.oldest,
+                    overdue=overdue.get(task, 0),
+                    ready=counts.ready,
+                )
             )
-            for task, backlogs in sorted(by_task.items())
-        ]
         return Page(items=items, next_cursor=None)
 
-    async def stats(self, call: Call, query: StatsQuery, count_to: int | None = None) -> Stats:
+    async def stats(self, call: Call, query: StatsQuery) -> Stats:
         window = parse_duration(query.window, "window")
         if not timedelta(minutes=1) <= window <= timedelta(days=1):
             raise Invalid("`window` must be from 1m to 1d", field="window")
@@ -65,7 +63,7 @@ class Statistics:
         start = int(now // step - count + 1) * step
         async with self._db.session() as session:
             rows = await stats.slots_since(session, call.caller.tenant, _time(start))
-            backlogs = await lanes.backlog_of(session, call.caller.tenant, count_to)
+            backlogs = (await backlog.backlog_of(session, call.caller.tenant)).values()
 
         steps: list[list[stats.Slot]] = [[] for _ in range(count)]
         for row in rows:
@@ -80,8 +78,8 @@ class Statistics:
             skipped=total.skipped,
             rate=round(total.started / (now - start), 3),
             lateness=total.lateness,
-            backlog=sum(backlog.due for backlog in backlogs),
-            running=sum(backlog.running for backlog in backlogs),
+            backlog=sum(task.due for task in backlogs),
+            running=sum(task.running for task in backlogs),
             series=[_point(start + n * step, step_rows) for n, step_rows in enumerate(steps)],
             nodes=self.nodes(),
         )

@@ -9,17 +9,19 @@ import msgspec
 from msgspec import Raw
 
 from ...domain.callers import Caller
+from ...domain.claiming.allowance import Allowance
 from ...domain.claiming.roster import Roster
 from ...domain.ids import fire_id_of, trace_id_of
 from ...domain.jobs.api_fields import field_name, job_arguments
 from ...domain.jobs.definition import Definition
-from ...domain.jobs.job import NewJob, StoredJob
-from ...domain.models import WEBHOOK, Job, JobStatus, Run, WaitingFor
+from ...domain.jobs.job import NewJob
+from ...domain.models import WEBHOOK, Job, JobStatus, Run, Waiting
 from ...domain.requests import JobRequest
+from ...domain.text import waiting
 from ...domain.text.schedule_warnings import request_warnings
+from ...store.fires.allowance import allowance_of
 from ...store.jobs.lists import Activity, ListedJob
 from ...store.jobs.runs import RunningRun, StoredRun
-from ...store.limits import LimitKey, limit_states
 from ...store.session import Session
 
 # A fire that is due for less than this is on its way, and not waiting for capacity.
@@ -57,19 +59,17 @@ def new_job_view(job: NewJob, roster: Roster) -> Job:
     if not job.paused:
         view.next_run_at = max(job.first, job.created_at)
         if job.first <= job.created_at and job.definition.task not in roster.executors:
-            view.waiting_for = "worker"
+            _set_waiting(view, waiting.for_worker(job.definition.task))
     return view
 
 
 async def job_views(session: Session, rows: Sequence[ListedJob], roster: Roster) -> list[Job]:
-    full: set[LimitKey] = set()
-    if limits := {key for row in rows if _is_due(row.activity) and (key := _limit_of(row.job))}:
-        now, states = await limit_states(session, limits)
-        full = {key for key, state in states.items() if state.room(now) <= state.claimed}
-    return [_job_view(row, roster, full) for row in rows]
+    limited = {r.activity.lane for r in rows if r.job.definition.limit_name and _is_due(r.activity)}
+    allowance = await allowance_of(session, limited)
+    return [_job_view(row, roster, allowance) for row in rows]
 
 
-def _job_view(row: ListedJob, roster: Roster, full: set[LimitKey]) -> Job:
+def _job_view(row: ListedJob, roster: Roster, allowance: Allowance) -> Job:
     job, fires = row.job, row.activity
     view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
     view.attempts = fires.running_attempt or row.attempts
@@ -78,7 +78,7 @@ def _job_view(row: ListedJob, roster: Roster, full: set[LimitKey]) -> Job:
     view.last_failure = run_view(row.last_failure) if row.last_failure else None
     if job.status == "SCHEDULED":
         view.next_run_at = fires.head_at or fires.next_due_at
-        view.waiting_for = _waiting_for(job, fires, roster, full)
+        _set_waiting(view, _waiting(job.definition, fires, roster, allowance))
         if fires.leased:
             view.status = "RUNNING" if fires.running_attempt else "CLAIMED"
     for attribute, why in job.unreadable.items():
@@ -139,28 +139,32 @@ def _job(
     )
 
 
-def _limit_of(job: StoredJob) -> LimitKey | None:
-    name = job.definition.limit_name
-    return LimitKey(job.tenant, name) if name else None
-
-
 def _is_due(fires: Activity, since: timedelta = timedelta()) -> bool:
     return fires.free_due_at is not None and fires.free_due_at <= fires.now - since
 
 
-def _waiting_for(
-    job: StoredJob, fires: Activity, roster: Roster, full: set[LimitKey]
-) -> WaitingFor | None:
+def _waiting(
+    job: Definition, fires: Activity, roster: Roster, allowance: Allowance
+) -> Waiting | None:
     if _is_due(fires):
-        if job.definition.task not in roster.executors:
-            return "worker"
-        if _limit_of(job) in full:
-            return "limit"
+        if fires.hold:
+            return waiting.for_hold(fires.hold)
+        if job.task not in roster.executors:
+            return waiting.for_worker(job.task)
+        if rule := allowance.obstacle(fires.lane):
+            return waiting.for_limit(job, of_key=rule[0] == "key")
         if _is_due(fires, _ON_ITS_WAY):
-            return "capacity"
+            return waiting.FOR_CAPACITY
     if fires.held:
-        return "previousRun"
-    return "retry" if fires.retrying else None
+        return waiting.FOR_PREVIOUS_RUN
+    return waiting.FOR_RETRY if fires.retrying else None
+
+
+def _set_waiting(view: Job, why: Waiting | None) -> None:
+    """Released clients know no other values of `waitingFor`."""
+    view.waiting = why
+    if why:
+        view.waiting_for = "limit" if why.reason == "hold" else why.reason
 
 
 def _result(text: str | None) -> Raw:

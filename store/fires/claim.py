@@ -15,7 +15,6 @@ from ..database import Database
 from ..jobs.definitions import UNREADABLE, read_headers, read_payload
 from ..session import Session
 from ..statements import columns, statements_of
-from .lanes import between
 
 SQL = statements_of(__file__)
 log = logging.getLogger(__name__)
@@ -50,13 +49,13 @@ class Lease(NamedTuple):
     token: int | None
     notice: Literal["changed", "dropped", "aborted"] | None
     started: bool
-    too_late: bool  # for the job's deadline
+    barred: bool  # by the job's deadline, or by a hold
 
 
 async def claim(
-    session: Session, wanted: Mapping[str, int], since: Mapping[str, datetime], buckets: range
+    session: Session, wanted: Mapping[str, int], since: Mapping[str, datetime]
 ) -> list[Claimed]:
-    """Leases up to so many due fires in each lane. Gives them by lane, oldest first.
+    """Leases up to so many due fires in each lane that is not held. Gives them in that order.
 
     Each lane is read from its time in `since`, to spare the walk over dead index entries.
     """
@@ -67,7 +66,6 @@ async def claim(
         since=[since[lane] for lane in wanted],
         most=list(wanted.values()),
         lease=CLAIM_LEASE,
-        **between(buckets),
     )
     for lane, count in Counter([fire.lane for fire in claimed]).items():
         session.news.count_leased(lane, count)
@@ -146,7 +144,7 @@ async def unclaim(
         return set()
     rows = await session.records(SQL["unclaim"], **columns(claims, Claim), token=token, delay=delay)
     for row in rows:
-        session.news.hint(row["lane"], row["due_at"], row["bucket"])
+        session.news.hint(row["lane"], row["due_at"])
         session.news.count_leased(row["lane"], -1)
     return {row["fence"] for row in rows}
 

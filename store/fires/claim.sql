@@ -5,24 +5,23 @@
 WITH leased AS (
     UPDATE fires SET state = 'leased', fence = nextval('fences'),
         lease = :lease::float8, lease_until = now() + :lease * interval '1s'
-    WHERE ctid = ANY (ARRAY(
-        SELECT f.ctid
-        FROM unnest(:lanes::text[], :since::timestamptz[], :most::integer[])
-            AS wanted (lane, since, most),
-        LATERAL (
-            SELECT ctid FROM fires
-            WHERE state = 'pending' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
-              AND bucket BETWEEN :first_bucket AND :last_bucket
-              AND coalesce(least(missed_at, start_by) > now(), true)
-            ORDER BY due_at LIMIT wanted.most FOR UPDATE SKIP LOCKED) f))
-    RETURNING job_id, scheduled_for, fence, lane, due_at, attempts, losses
+    FROM unnest(:lanes::text[], :since::timestamptz[], :most::integer[])
+        WITH ORDINALITY AS wanted (lane, since, most, place),
+    LATERAL (
+        SELECT ctid FROM fires
+        WHERE state = 'pending' AND lane = wanted.lane AND due_at BETWEEN wanted.since AND now()
+          AND coalesce(least(missed_at, start_by) > now(), true)
+          AND NOT EXISTS (SELECT FROM holds_on(wanted.lane))
+        ORDER BY due_at LIMIT wanted.most FOR UPDATE SKIP LOCKED) f
+    WHERE fires.ctid = f.ctid
+    RETURNING job_id, scheduled_for, fence, fires.lane, due_at, attempts, losses, place
 )
 SELECT job_id::text, scheduled_for, fence, lane, due_at, attempts, losses, j.*
 FROM leased, LATERAL (
     SELECT CASE WHEN octet_length(payload) <= 8192 THEN payload END AS payload,
         date_part('epoch', timeout) AS timeout, target, method, headers, traceparent
     FROM jobs WHERE id = leased.job_id LIMIT 1) j
-ORDER BY lane, due_at, scheduled_for;
+ORDER BY place, due_at, scheduled_for;
 
 -- name: large_payloads
 SELECT id::text, payload FROM jobs WHERE id = ANY (:job_ids::uuid[]);
@@ -40,7 +39,7 @@ LATERAL (
       AND (started_at IS NULL OR token = :token)
     FOR UPDATE SKIP LOCKED) f
 WHERE fires.ctid = f.ctid
-RETURNING c.fence, lane, due_at, bucket;
+RETURNING c.fence, lane, due_at;
 
 -- name: still_leased
 SELECT c.fence, f.*
@@ -48,6 +47,6 @@ FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[])
     AS c (job_id, scheduled_for, fence),
 LATERAL (
     SELECT lane, token, notice::text, started_at IS NOT NULL AS started,
-        coalesce(start_by <= now(), false) AS too_late
+        coalesce(start_by <= now(), false) OR EXISTS (SELECT FROM holds_on(lane)) AS barred
     FROM fires WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
     LIMIT 1) f;

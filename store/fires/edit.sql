@@ -2,13 +2,13 @@
 -- A voided claim is held until the job's fires are gated again. A deadline applies to the first
 -- attempt at a fire that was scheduled or triggered.
 UPDATE fires f SET
-    (lane, start_by, ignores_pause) = (
+    (lane, start_by, ignores_pause, may_take_turns) = (
         SELECT CASE WHEN f.started_at IS NULL THEN j.lane ELSE f.lane END,
             CASE WHEN f.attempts = (f.started_at IS NOT NULL)::integer
                   AND f.origin IN ('schedule', 'trigger')
                   AND f.state NOT IN ('head', 'paused_head')
                  THEN f.scheduled_for + j.deadline END,
-            f.ignores_pause AND j.status = 'PAUSED'
+            f.ignores_pause AND j.status = 'PAUSED', j.overlap <> 'allow'
         FROM jobs j WHERE j.id = f.job_id),
     missed_at = CASE WHEN job_id <> ALL (:retimed::uuid[]) THEN missed_at END,
     state = CASE WHEN state = 'leased' AND started_at IS NULL THEN 'held' ELSE state END,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...domain.firing.endings import Ending, failed, reported
 from ...domain.firing.lanes import lane_of
 from ...domain.firing.retries import RetryPolicy
-from ...domain.ids import bucket_of, fire_id_of
+from ...domain.ids import fire_id_of
 from ...domain.wire import Claim, Report
 from ..jobs.dead_letters import NewLetter, add_dead_letters
 from ..jobs.stored import lock_free_jobs
@@ -70,7 +70,7 @@ async def _fail(session: Session, reports: dict[int, Report]) -> list[Ending]:
             letters.append(_letter(ending, fire))
         elif ending.retry_in is not None:
             due_at = fire.now + timedelta(seconds=ending.retry_in)
-            session.news.hint(fire.lane, due_at, bucket_of(ending.job_id))
+            session.news.hint(fire.lane, due_at)
     await add_dead_letters(session, letters)
     return await record(session, endings)
 

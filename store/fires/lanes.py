@@ -1,10 +1,11 @@
-"""Reads of `fires` by lane. Finding a lane's next fire is one index probe, whatever its backlog."""
+"""Finds the lanes that have fires due: by time, or from where each was left."""
 
-from collections.abc import Collection, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-from ...domain.firing.lanes import lanes_of_tenant
+from msgspec import Struct
+
 from ..session import Session
 from ..statements import statements_of
 
@@ -13,16 +14,24 @@ SQL = statements_of(__file__)
 Waiting = Literal["pending", "head"]
 
 
-class NextDue(NamedTuple):
+class Place(NamedTuple):
+    """How far a sweep has come."""
+
+    due_at: datetime = datetime.min.replace(tzinfo=UTC)
+    lane: str = ""
+
+
+class Swept(Struct, gc=False):
+    lane: str
+    first: datetime
+    last: datetime
+    fires: int
+
+
+class NextDue(Struct, gc=False):
     lane: str
     due_at: datetime | None
-
-
-class Backlog(NamedTuple):
-    lane: str
-    due: int  # and not started
-    oldest: datetime | None
-    running: int
+    hold: str | None  # the task of one that applies, or `*`
 
 
 def between(buckets: range) -> dict[str, int]:
@@ -31,18 +40,21 @@ def between(buckets: range) -> dict[str, int]:
 
 
 async def sweep(
-    session: Session, state: Waiting, horizon: timedelta, buckets: range, after: str, most: int
-) -> list[NextDue]:
-    """The next `most` lanes, each with its first due time in these buckets within the horizon."""
-    return await session.rows(
+    session: Session, state: Waiting, buckets: range, after: Place, until: datetime, most: int
+) -> tuple[list[Swept], Place | None]:
+    """The lanes of the next `most` fires by due time, and where to go on if there may be more."""
+    found = await session.rows(
         SQL["sweep"],
-        NextDue,
+        Swept,
         state=state,
-        horizon=horizon,
-        after=after,
+        until=until,
         most=most,
+        **after._asdict(),
         **between(buckets),
     )
+    if sum(swept.fires for swept in found) < most:
+        return found, None
+    return found, Place(*max((swept.last, swept.lane) for swept in found))
 
 
 async def first_due(
@@ -52,7 +64,7 @@ async def first_due(
     buckets: range,
     since: Mapping[str, datetime],
 ) -> list[NextDue]:
-    """Like `sweep`, for the given lanes, and from the given time on in each."""
+    """Each lane's first due time from the given one on, if that is within the horizon."""
     return await session.rows(
         SQL["first_due"],
         NextDue,
@@ -66,22 +78,3 @@ async def first_due(
 
 async def leased_by_lane(session: Session) -> dict[str, int]:
     return {row["lane"]: row["count"] for row in await session.records(SQL["leased_by_lane"])}
-
-
-async def backlog_in(session: Session, lanes: Collection[str], buckets: range) -> list[Backlog]:
-    return await session.rows(SQL["backlog_in"], Backlog, lanes=list(lanes), **between(buckets))
-
-
-async def backlog_of(session: Session, tenant: str, most: int | None = None) -> list[Backlog]:
-    """Rows for all the tenant's lanes, even those with nothing due. A lane may have several.
-
-    With `most`, no row counts further than that.
-    """
-    low, high = lanes_of_tenant(tenant)
-    return await session.rows(SQL["backlog_of"], Backlog, low=low, high=high, most=most)
-
-
-async def overdue_by_task(session: Session, tenant: str) -> dict[str, int]:
-    low, high = lanes_of_tenant(tenant)
-    rows = await session.records(SQL["overdue_by_task"], low=low, high=high)
-    return {row["task"]: row["count"] for row in rows}

@@ -31,12 +31,16 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
     recorded = await session.row(SQL["record"], _Recorded, **columns(endings, Ending))
     applied = [endings[position - 1] for position in recorded.positions]
     incidents = [Incident(job_id, "recovered") for job_id in recorded.recovered]
-    ended, tallies = session.news.ended, session.tallies
+    ended, timeouts, tallies = session.news.ended, session.news.timeouts, session.tallies
     for ending, lane in zip(applied, recorded.lanes, strict=True):
         tally = tallies[lane]
         tally.count_outcome(ending.status, ending.occurrences)
-        if ending.fence is not None:
+        if ending.lost or ending.excused:  # says nothing of the task's speed or the host
+            session.news.count_leased(lane, -1)
+        elif ending.fence is not None:
             ended[lane] = ended.get(lane, 0) + 1
+            if ending.status == "TIMED_OUT":
+                timeouts[lane] = timeouts.get(lane, 0) + 1
         if ending.error is None:
             continue
         tally.lost += ending.lost

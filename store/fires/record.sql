@@ -25,7 +25,7 @@ WITH ending AS (
         excused = f.excused + e.excused::integer, misfits = misfits + e.misfit::integer,
         lane = (SELECT lane FROM jobs WHERE id = e.job_id),
         fence = NULL, token = NULL, started_at = NULL, worker_id = NULL, notice = NULL,
-        missed_at = NULL, start_by = NULL, ignores_pause = false
+        missed_at = NULL, start_by = NULL, ignores_pause = false, retried = true
     FROM ending e WHERE f.ctid = e.address AND f.fence = e.fence AND e.retry_in IS NOT NULL
     RETURNING e.*
 ), ended AS MATERIALIZED (

@@ -17,11 +17,10 @@ SQL = statements_of(__file__)
 
 
 class Trouble(NamedTuple):
-    """Whether any bucket has stalled claims, leases that ran out, or fires that are given up."""
+    """Whether any bucket has stalled claims, or leases that ran out."""
 
     claims: bool | None
     leases: bool | None
-    expiries: bool | None
 
 
 class _Stalled(Claimed, gc=False):
@@ -30,6 +29,10 @@ class _Stalled(Claimed, gc=False):
 
 async def find_trouble(session: Session, live_tasks: Collection[str]) -> Trouble:
     return await session.row(SQL["find_trouble"], Trouble, live_tasks=list(live_tasks))
+
+
+async def any_expired(session: Session) -> bool:
+    return bool(await session.value(SQL["any_expired"]))
 
 
 async def hurry_claims(session: Session, buckets: range) -> None:

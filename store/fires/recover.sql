@@ -3,16 +3,19 @@
 SELECT
     bool_or(started_at IS NULL AND (lease_until < now() OR start_by <= now()
         OR split_part(lane, ' ', 2) <> ALL (:live_tasks::text[]))) AS claims,
-    bool_or(started_at IS NOT NULL AND lease_until < now()) AS leases,
-    (SELECT true FROM fires WHERE least(missed_at, start_by) <= now() AND fence IS NULL
-     ORDER BY least(missed_at, start_by) LIMIT 1) AS expiries
-FROM fires WHERE state = 'leased';
+    bool_or(started_at IS NOT NULL AND lease_until < now()) AS leases
+FROM leases;
+
+-- name: any_expired
+SELECT true FROM fires WHERE least(missed_at, start_by) <= now() AND fence IS NULL
+ORDER BY least(missed_at, start_by) LIMIT 1;
 
 -- name: hurry_claims
 UPDATE fires SET lease = :lease, lease_until = now()
 WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM fires
-    WHERE state = 'leased' AND bucket BETWEEN :first_bucket AND :last_bucket AND started_at IS NULL
+    WHERE state = 'leased' AND fence = ANY (ARRAY(SELECT fence FROM leases))
+      AND bucket BETWEEN :first_bucket AND :last_bucket AND started_at IS NULL
     FOR UPDATE SKIP LOCKED));
 
 -- name: revisit_claims
@@ -22,7 +25,8 @@ WITH leased AS (
         lease_until = now() + lease * interval '1s'
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM fires
-        WHERE state = 'leased' AND bucket BETWEEN :first_bucket AND :last_bucket
+        WHERE state = 'leased' AND fence = ANY (ARRAY(SELECT fence FROM leases))
+          AND bucket BETWEEN :first_bucket AND :last_bucket
           AND started_at IS NULL AND (lease_until < now() OR start_by <= now()
               OR split_part(lane, ' ', 2) <> ALL (:live_tasks::text[]))
         LIMIT :most FOR UPDATE SKIP LOCKED))
@@ -42,7 +46,7 @@ WITH leased AS MATERIALIZED (
         array_agg(DISTINCT split_part(lane, ' ', 2)) FILTER (
             WHERE started_at IS NULL AND lease >= :lease::float8
               AND bucket BETWEEN :first_bucket AND :last_bucket) AS stalled
-    FROM fires WHERE state = 'leased' GROUP BY worker_id
+    FROM leases GROUP BY worker_id
 )
 SELECT task FROM leased, unnest(stalled) AS task
 WHERE EXISTS (
@@ -52,8 +56,8 @@ WHERE EXISTS (
 
 -- name: lock_lost
 SELECT job_id::text, scheduled_for, fence, worker_id FROM fires
-WHERE state = 'leased' AND started_at IS NOT NULL AND lease_until < now()
-  AND lease <= :healthy_for::float8
+WHERE state = 'leased' AND fence = ANY (ARRAY(SELECT fence FROM leases))
+  AND started_at IS NOT NULL AND lease_until < now() AND lease <= :healthy_for::float8
 LIMIT :most FOR UPDATE SKIP LOCKED;
 
 -- name: lock_expired

@@ -29,15 +29,15 @@ _NO_OTHERS = OtherFires()
 
 
 async def settle_lanes(
-    session: Session, since: Mapping[str, datetime], each: int, buckets: range
+    session: Session, wanted: Mapping[str, int], since: Mapping[str, datetime], buckets: range
 ) -> list[DueHead]:
-    """Settles up to `each` due heads in each lane, and says which."""
+    """Settles up to so many due heads in each lane, and says which."""
     heads = await session.rows(
         SQL["lock_due_heads"],
         DueHead,
-        lanes=list(since),
-        since=list(since.values()),
-        each=each,
+        lanes=list(wanted),
+        since=[since[lane] for lane in wanted],
+        most=list(wanted.values()),
         **between(buckets),
     )
     await _settle(session, heads)

@@ -3,6 +3,7 @@
 A start or a renewal never waits for a row: a busy one is answered with `again`.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,12 +12,11 @@ from msgspec import Struct
 from ...domain.firing.endings import cancelled
 from ...domain.firing.lanes import lane_of
 from ...domain.wire import Claim, Held, Release, Start
-from ..cluster import postgres_time
 from ..database import Database
 from ..jobs.stored import lock_free_jobs
-from ..limits import LimitKey, limit_states, lock_free_limits, log_starts
 from ..session import Session
 from ..statements import column, columns, statements_of
+from .allowance import allowance_of, lock_free_limits, log_starts
 from .claim import still_leased, unclaim
 from .edit import recall
 from .record import record
@@ -46,11 +46,11 @@ async def start(db: Database, requests: Sequence[Start]) -> list[dict[int, Denia
         for claim in request.claims
     ]
     denied: list[tuple[_Ask, Denial]] = []
-    limited: dict[LimitKey, list[_Ask]] = {}
+    limited: list[tuple[_Ask, str]] = []
     async with db.session() as session:
         rest = await _grant(session, requests, asks, limited=False)
         leases = await still_leased(session, rest)
-        repeated, too_late = [], []
+        repeated, barred = [], []
         for ask in rest:
             lease = leases.get(ask.fence)
             if lease is None or (lease.started and lease.token != requests[ask.request].token):
@@ -59,14 +59,14 @@ async def start(db: Database, requests: Sequence[Start]) -> list[dict[int, Denia
                 denied.append((ask, "stop"))
             elif lease.started:
                 repeated.append(ask)
-            elif lease.too_late:
-                too_late.append(ask)
+            elif lease.barred:
+                barred.append(ask)
                 denied.append((ask, "again"))
-            elif (lane := lane_of(lease.lane)).limit:
-                limited.setdefault(LimitKey(lane.tenant, lane.limit), []).append(ask)
+            elif lane_of(lease.lane).limit:
+                limited.append((ask, lease.lane))
             else:
                 denied.append((ask, "again"))
-        await unclaim(session, too_late)
+        await unclaim(session, barred)
         lapsed = await renew(session, repeated)
         denied += [(ask, lapsed[ask.fence]) for ask in repeated if ask.fence in lapsed]
     if limited:
@@ -101,25 +101,23 @@ async def _grant(
 
 
 async def _start_limited(
-    session: Session, requests: Sequence[Start], waiting: dict[LimitKey, list[_Ask]]
+    session: Session, requests: Sequence[Start], waiting: list[tuple[_Ask, str]]
 ) -> list[tuple[_Ask, Denial]]:
-    locked = await lock_free_limits(session, waiting)
-    now, states = await limit_states(session, waiting)
+    """Each ask comes with its lane. It takes six statements at most, however many limits."""
+    lanes = {lane for _, lane in waiting}
+    busy = await lock_free_limits(session, lanes)
+    allowance = await allowance_of(session, lanes - busy, claims_count=False)
     again: list[_Ask] = []
+    allowed: list[_Ask] = []
     excess: list[_Ask] = []
-    for key, asks in waiting.items():
-        state = states.get(key)  # None once the limit has been deleted
-        if state and key not in locked:
-            again += asks
-            continue
-        room = state.room(now) if state else len(asks)
-        excess += asks[room:]
-        if room:
-            rest = await _grant(session, requests, asks[:room], limited=True)
-            again += rest
-            if state and state.rate and (started := len(asks[:room]) - len(rest)):
-                at = await postgres_time(session)
-                await log_starts(session, key, state.starts_after(at, started))
+    for ask, lane in waiting:
+        (again if lane in busy else allowed if allowance.take(lane, 1) else excess).append(ask)
+    if allowed:
+        again += (rest := await _grant(session, requests, allowed, limited=True))
+        lane_by_fence = {ask.fence: lane for ask, lane in waiting}
+        started = Counter([lane_by_fence[ask.fence] for ask in allowed])
+        started.subtract([lane_by_fence[ask.fence] for ask in rest])
+        await log_starts(session, allowance, +started)
     returned = await unclaim(session, excess)
     return [(ask, "refused" if ask.fence in returned else "again") for ask in again + excess]
 

@@ -9,9 +9,11 @@ FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[], :r
     AS c (job_id, scheduled_for, fence, request),
 LATERAL (
     SELECT ctid FROM fires
-    WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
+    WHERE state = 'leased' AND fence = c.fence
+      AND coalesce(job_id = c.job_id AND scheduled_for = c.scheduled_for)
       AND started_at IS NULL AND coalesce(start_by > now(), true)
       AND (:limited OR split_part(lane, ' ', 4) = '')
+      AND coalesce(NOT EXISTS (SELECT FROM holds_on(lane)))
     FOR UPDATE SKIP LOCKED) f
 WHERE fires.ctid = f.ctid
 RETURNING c.fence, c.request, lane,
@@ -32,12 +34,12 @@ RETURNING c.fence, notice = 'aborted' AS aborted;
 -- name: vouch
 -- Renews all of a worker's leases, and gives its attempts: the aborted, then by their timeout's end.
 WITH own AS MATERIALIZED (
-    SELECT job_id, scheduled_for, fence, lane, started_at, notice FROM fires
-    WHERE state = 'leased' AND worker_id = :worker_id
+    SELECT job_id, scheduled_for, fence, lane, started_at, notice FROM leases
+    WHERE worker_id = :worker_id
 ), renewed AS (
     UPDATE fires SET lease_until = now() + lease * interval '1s'
     WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM fires WHERE state = 'leased' AND worker_id = :worker_id
+        SELECT ctid FROM fires WHERE state = 'leased' AND fence = ANY (ARRAY(SELECT fence FROM own))
         FOR UPDATE SKIP LOCKED))
 )
 SELECT job_id::text, scheduled_for, fence, split_part(lane, ' ', 2) AS task,

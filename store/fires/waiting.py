@@ -19,7 +19,6 @@ class _Group(Contenders, gc=False):
     paused: bool
     overlap: str
     lane: str
-    bucket: int
     size: int
     superseded: bool
 
@@ -38,7 +37,7 @@ async def add_fires(session: Session, fires: Sequence[NewFire]) -> None:
     if not fires:
         return
     arrays = columns(fires, NewFire)
-    for name in ("lane", "state", "origin", "ignores_pause"):
+    for name in ("lane", "state", "origin", "ignores_pause", "may_take_turns"):
         arrays[name] = once(arrays[name])
     if arrays["due_at"] == arrays["scheduled_for"]:
         arrays["due_at"] = ()
@@ -74,14 +73,14 @@ async def gate(session: Session, job_ids: Collection[str]) -> None:
         turns = turns_of(groups, paused=job.paused, overlap=job.overlap, superseded=superseded)
         for g, turn in zip(groups, turns, strict=True):
             _announce(session, g, turn.earliest)
-            if turn.earliest != g.state or (g.size > 1 and turn.rest != g.state):
-                moves.append(
-                    _Move(job_id, g.state, g.ignores_pause, g.untried, g.scheduled_for, *turn)
-                )
+            rest = turn.rest if g.size > 1 else g.state
+            if turn.earliest != g.state or rest != g.state:
+                group = g.state, g.ignores_pause, g.untried
+                moves.append(_Move(job_id, *group, g.scheduled_for, turn.earliest, rest))
     if moves:
         await session.run(SQL["set_states"], **columns(moves, _Move))
 
 
 def _announce(session: Session, fire: NewFire | _Group, state: FireState) -> None:
     if state in ("pending", "head"):
-        session.news.hint(fire.lane, fire.due_at, fire.bucket, head=state == "head")
+        session.news.hint(fire.lane, fire.due_at, head=state == "head")

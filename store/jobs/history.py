@@ -33,10 +33,10 @@ async def list_running(
     """By falling fence."""
     p = Parameters()
     if wanted.job_id:
-        source = f"job_id = {p(wanted.job_id, 'uuid')}"
+        table, source = "fires", f"job_id = {p(wanted.job_id, 'uuid')}"
     else:
         low, high = lanes_of_tenant(tenant)
-        source = f"state = 'leased' AND lane > {p(low, 'text')} AND lane < {p(high, 'text')}"
+        table, source = "leases", f"lane > {p(low, 'text')} AND lane < {p(high, 'text')}"
     conditions = [source, "started_at IS NOT NULL"]
     if before is not None:
         conditions.append(f"fence < {p(before, 'bigint')}")
@@ -49,7 +49,7 @@ async def list_running(
             started_at, attempts AS attempt, worker_id, (
                 SELECT is_overdue(started_at, timeout, notice, updated_at, lease)
                 FROM jobs WHERE jobs.id = fires.job_id) AS overdue
-        FROM fires WHERE {" AND ".join(conditions)}
+        FROM {table} fires WHERE {" AND ".join(conditions)}
         ORDER BY fence DESC LIMIT {p(most, "integer")}""",
         *p.values,
     )

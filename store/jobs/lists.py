@@ -37,6 +37,8 @@ class Activity(NamedTuple):
     held: bool | None  # one that is due
     retrying: bool | None
     overdue: bool | None
+    lane: str
+    hold: str | None  # the task of one that applies, or `*`
     now: datetime
 
 
@@ -184,8 +186,8 @@ def _by_name(p: Parameters, owner: str, wanted: JobFilter, after: tuple[str, str
 def _by_lease(p: Parameters, tenant: str, wanted: JobFilter, after: tuple[str, str] | None) -> str:
     low, high = lanes_of_tenant(tenant)
     source = f"""SELECT DISTINCT job_id FROM (
-            SELECT job_id FROM fires
-            WHERE state = 'leased' AND lane > {p(low, "text")} AND lane < {p(high, "text")} OFFSET 0
+            SELECT job_id FROM leases
+            WHERE lane > {p(low, "text")} AND lane < {p(high, "text")} OFFSET 0
         ) leased WHERE job_id < {p(after[0] if after else _LAST_ID, "uuid")} ORDER BY job_id DESC"""
     return _matching(p, source, wanted)
 

@@ -1,6 +1,7 @@
 -- name: read_jobs
 -- `definition` is the list of the columns of a job's definition.
-SELECT j.*, activity.* FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
+SELECT j.*, activity.*, (SELECT task FROM holds_on(j.lane) LIMIT 1) AS hold
+FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
     SELECT id::text, tenant, status::text, version, anchor, payload, :definition,
         created_at, updated_at, attempts, last_run, last_failure
     FROM jobs WHERE id = wanted.job_id AND coalesce(tenant = :tenant) LIMIT 1

@@ -17,17 +17,26 @@ WITH marked AS (
 )
 UPDATE fires SET lane = marked.lane FROM marked WHERE job_id = marked.id AND fence IS NULL;
 
--- False only if the job's `overlap` is `allow`, which spares the fire an entry in `fires_by_turn`.
-ALTER TABLE fires ADD COLUMN may_take_turns boolean NOT NULL DEFAULT true;
+ALTER TABLE fires
+    -- False only if the job's `overlap` is `allow`, which spares an entry in `fires_by_turn`.
+    ADD COLUMN may_take_turns boolean NOT NULL DEFAULT true,
+    -- An attempt has ended. No index may name `attempts`, which a start changes.
+    ADD COLUMN retried boolean NOT NULL DEFAULT false;
+DROP INDEX fires_by_lane;
+UPDATE fires SET retried = true WHERE attempts > (started_at IS NOT NULL)::integer;
+
+-- 0 unless the fire is held. Held fires that are alike in this go in the order of their times.
+CREATE FUNCTION held_group(state fire_state, ignores_pause boolean, retried boolean)
+RETURNS integer IMMUTABLE
+RETURN CASE state WHEN 'held' THEN 1 + ignores_pause::integer + 2 * retried::integer ELSE 0 END;
 
 -- The first two have the same rows. Their conditions differ in wording, so that a statement's own
--- wording leaves the planner only one of them.
-DROP INDEX fires_by_lane;
+-- wording leaves the planner only one of them. `uuid_send` does the same against the primary key.
 CREATE INDEX fires_by_lane ON fires (state, lane, due_at, bucket) WHERE state <> 'leased';
 CREATE INDEX fires_by_time ON fires (state, due_at, lane, bucket) WHERE fence IS NULL;
 CREATE INDEX fires_by_fence ON fires (fence) WHERE state = 'leased';
 CREATE INDEX fires_by_turn
-    ON fires (job_id, (state = 'held'), ignores_pause, (attempts = 0), due_at, scheduled_for)
+    ON fires (uuid_send(job_id), held_group(state, ignores_pause, retried), due_at, scheduled_for)
     WHERE may_take_turns;
 
 -- Each lease has a fence from `floor` on, or one of the `older`. Going by this, a scan of the leases
@@ -82,10 +91,10 @@ CREATE TABLE limit_keys (
 ) WITH (fillfactor = 50);
 CREATE INDEX limit_keys_by_expiry ON limit_keys (expires_at);
 
--- How many more starts a rate allows now, and when the oldest of those made stops counting.
+-- How many more starts a rate allows now, and when the first of them stops counting.
 CREATE FUNCTION rate_left(rate integer, per interval, times timestamptz[], counts integer[])
 RETURNS TABLE (starts integer, opens_at timestamptz) STABLE BEGIN ATOMIC
-    SELECT (rate - coalesce(sum(count), 0))::integer, min(at) + per
+    SELECT (rate - coalesce(sum(count), 0))::integer, coalesce(min(at), statement_timestamp()) + per
     FROM unnest(times, counts) AS log (at, count) WHERE at + per > statement_timestamp();
 END;
 

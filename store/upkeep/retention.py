@@ -42,6 +42,11 @@ async def remove_idempotency_keys(steps: Steps) -> None:
     await _remove(steps, SQL["remove_idempotency_keys"], timedelta(0))
 
 
+async def remove_limit_keys(steps: Steps) -> None:
+    """Those whose starts no longer count."""
+    await _remove(steps, SQL["remove_limit_keys"], timedelta(0))
+
+
 async def remove_dead_letters(steps: Steps, kept: timedelta) -> None:
     await _remove(steps, SQL["remove_dead_letters"], kept)
 

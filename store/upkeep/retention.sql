@@ -29,6 +29,12 @@ DELETE FROM idempotency_keys WHERE ctid = ANY (ARRAY(
     ORDER BY expires_at LIMIT :step FOR UPDATE SKIP LOCKED))
 RETURNING true;
 
+-- name: remove_limit_keys
+DELETE FROM limit_keys WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM limit_keys WHERE expires_at < now() - :kept::interval
+    ORDER BY expires_at LIMIT :step FOR UPDATE SKIP LOCKED))
+RETURNING true;
+
 -- name: remove_dead_letters
 -- Tenant by tenant, since the index has the tenant before the time.
 DELETE FROM dead_letters WHERE ctid = ANY (ARRAY(

@@ -1,0 +1,86 @@
+-- The lanes of a tenant lie between `low` and `high`.
+
+-- name: count
+-- By tenant and task, or by each of `limits`. Without a `way` in, it counts only what is leased.
+WITH by_lane AS (
+    SELECT lane, count(*) AS due, min(due_at) AS oldest, 0 AS running
+    FROM unnest('{pending,head}'::fire_state[]) AS wanted, LATERAL (
+        SELECT lane, due_at FROM fires
+        WHERE :way::text = 'time' AND fence IS NULL AND state = wanted AND due_at <= now()
+          AND lane > :low AND lane < :high
+        UNION ALL
+        SELECT lane, due_at FROM fires
+        WHERE :way = 'lane' AND state <> 'leased' AND state = wanted AND due_at <= now()
+          AND lane > :low AND lane < :high
+        OFFSET 0) due
+    GROUP BY lane
+    UNION ALL
+    SELECT lane, count(*) - count(started_at), min(due_at) FILTER (WHERE started_at IS NULL),
+        count(started_at)
+    FROM leases WHERE lane > :low AND lane < :high GROUP BY lane
+), by_key AS (
+    SELECT tenant, name, key, task, min(lane) AS lane, count(*) AS lanes, min(oldest) AS oldest,
+        sum(due) AS due, sum(running) AS running,
+        coalesce(sum(due) FILTER (WHERE EXISTS (SELECT FROM holds_on(lane))), 0) AS held,
+        sum(sum(running)) OVER (PARTITION BY tenant, name, key) AS key_running,
+        sum(sum(running)) OVER (PARTITION BY tenant, name) AS limit_running
+    FROM by_lane, LATERAL (
+        SELECT split_part(lane, ' ', 1) AS tenant, split_part(lane, ' ', 2) AS task,
+            split_part(lane, ' ', 4) AS name, split_part(lane, ' ', 7) AS key) parts
+    WHERE :limits::text[] IS NULL OR name IN (SELECT unnest(:limits))
+    GROUP BY tenant, name, key, task
+), by_limit AS (
+    SELECT tenant, CASE WHEN :limits IS NULL THEN task ELSE name END AS subject, min(oldest) AS oldest,
+        sum(lanes) AS lanes, sum(due) AS due, sum(running) AS running, sum(held) AS held,
+        greatest(0, least(
+            sum(greatest(0, least(due - held, key_concurrency - key_running, key_starts))),
+            min(concurrency - limit_running), min(starts))) AS ready
+    FROM by_key LEFT JOIN LATERAL (SELECT * FROM limit_on(lane) WHERE name <> '' OFFSET 0) l ON true
+    GROUP BY tenant, name, subject
+)
+SELECT tenant, subject AS name, sum(due)::bigint AS due, sum(ready)::bigint AS ready,
+    min(oldest) AS oldest, sum(running)::bigint AS running, sum(held)::bigint AS held,
+    sum(lanes)::bigint AS lanes
+FROM by_limit GROUP BY tenant, subject;
+
+-- name: way_in
+SELECT CASE
+    WHEN (SELECT valid_until > now() FROM backlogs ORDER BY tenant, task LIMIT 1) IS NOT TRUE
+        THEN 'time'
+    WHEN NOT EXISTS (
+        SELECT FROM unnest('{pending,head}'::fire_state[]) AS wanted, LATERAL (
+            SELECT FROM fires
+            WHERE state <> 'leased' AND state = wanted AND lane > :low AND lane < :high OFFSET 0) f
+        OFFSET :few)
+        THEN 'lane'
+END;
+
+-- name: stored_counts
+SELECT task, due, ready, oldest FROM backlogs WHERE tenant = :tenant;
+
+-- name: remove_counts
+DELETE FROM backlogs WHERE tenant > '';
+
+-- name: store_counts
+INSERT INTO backlogs
+SELECT *, now() + :valid_for::float8 * interval '1s' FROM unnest(
+    :tenant::text[], :name::text[], :due::bigint[], :ready::bigint[], :oldest::timestamptz[])
+ON CONFLICT DO NOTHING;
+
+-- name: tasks_of
+WITH RECURSIVE found (state, task) AS (
+    SELECT wanted, '' COLLATE "C" FROM unnest('{pending,head}'::fire_state[]) AS wanted
+    UNION ALL
+    SELECT found.state, split_part(following.lane, ' ', 2) FROM found, LATERAL (
+        SELECT lane FROM fires
+        WHERE state <> 'leased' AND state = found.state
+          AND lane > :low || found.task || '!' AND lane < :high
+        ORDER BY lane LIMIT 1) following
+)
+SELECT DISTINCT task FROM found WHERE task <> '';
+
+-- name: overdue_by_task
+SELECT split_part(lane, ' ', 2) AS task, count(*) FROM leases f
+WHERE lane > :low AND lane < :high AND started_at < now() - interval '1s'
+  AND (SELECT is_overdue(started_at, timeout, notice, updated_at, lease) FROM jobs WHERE id = f.job_id)
+GROUP BY task;
