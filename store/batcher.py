@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 class Batcher(Generic[Item, Result]):
     def __init__(
         self,
+        work: str,
         apply: Callable[[list[Item]], Awaitable[Sequence[Result]]],
         *,
         batch: int = 2000,
@@ -26,7 +27,7 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         """`batch` and `mailbox` bound the summed sizes of the items being applied and waiting."""
         self._apply = apply
-        self.stride = Stride(apply.__qualname__, batch)
+        self.stride = Stride(work, batch)
         self._mailbox = mailbox
         self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
         self._size = 0

@@ -25,7 +25,7 @@ class Stride:
         except TooSlow as error:
             self.size = max(1, min(self.size, size) // 4)
             log.warning(
-                "a batch of %d for %s timed out, so the next has %d at most: %s",
+                "a batch of %d %s timed out, so the next has %d at most: %s",
                 *(size, self._work, self.size, error.detail),
             )
             raise

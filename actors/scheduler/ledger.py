@@ -65,11 +65,11 @@ class Ledger:
         self._bus = bus
         self._membership = membership
         self._queues = queues
-        self._starts = Batcher(self._start)
-        self._renewals = Batcher(self._renew, mailbox=100_000)
-        self._finishes = Batcher(self._finish, batch=1000)
-        self._releases = Batcher(self._release, batch=1)
-        self._hellos = Batcher(self._greet)
+        self._starts = Batcher("starts", self._start)
+        self._renewals = Batcher("renewals", self._renew, mailbox=100_000)
+        self._finishes = Batcher("reports", self._finish, batch=1000)
+        self._releases = Batcher("releases", self._release, batch=1)
+        self._hellos = Batcher("greetings", self._greet)
 
     async def run(self, stop: asyncio.Event) -> None:
         answering: set[asyncio.Task[None]] = set()

@@ -46,7 +46,7 @@ class Owner:
         self._pack = pack
         self._lookout = Lookout(db, membership, "pending")
         self._lookout.wants = self._sees_its_own
-        self._stride = Stride("claiming", BATCH)
+        self._stride = Stride("claims", BATCH)
         self._roster = membership.roster
         self._freed_while_counting: Counter[str] | None = None
         self._take_over(range(0))

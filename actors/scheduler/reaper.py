@@ -23,6 +23,7 @@ from ...store.fires.recover import (
     skip_expired,
     unpulled_tasks,
 )
+from ...store.session import Session
 from ..membership import Membership
 from ..supervisor import pause
 from .dispatch import dispatch
@@ -65,10 +66,7 @@ class Reaper:
                 await hurry_claims(session, buckets)
                 self._recoveries = recoveries
             trouble = await find_trouble(session, live_tasks)
-            expired = False
-            if (began := time.monotonic()) >= self._next_look:
-                if not (expired := await any_expired(session)):
-                    self._next_look = began + EXPIRY_REST * (time.monotonic() - began)
+            expired = await self._any_expired(session)
         again, lost, skipped = [], 0, 0
         if trouble.claims:
             async with self._db.transaction() as session:
@@ -89,6 +87,13 @@ class Reaper:
             async with self._db.transaction() as session:
                 skipped = await skip_expired(session, buckets, BATCH)
         return max(len(again), lost, skipped)
+
+    async def _any_expired(self, session: Session) -> bool:
+        if (began := time.monotonic()) < self._next_look:
+            return False
+        if not (found := await any_expired(session)):
+            self._next_look = began + EXPIRY_REST * (time.monotonic() - began)
+        return found
 
     async def _watch_pulls(self, buckets: range) -> None:
         """Notices fires that do not arrive, where JetStream itself has no complaint."""

@@ -19,7 +19,7 @@ class Settler:
     def __init__(self, db: Database, membership: Membership) -> None:
         self._db = db
         self._lookout = Lookout(db, membership, "head")
-        self._stride = Stride("settling", BATCH)
+        self._stride = Stride("due heads", BATCH)
         self._take_over(range(0))
         membership.listeners.append(lambda news: self._lookout.hear(news.heads))
 

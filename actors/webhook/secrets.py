@@ -15,7 +15,7 @@ FRESH_FOR = 1.0
 
 class Secrets:
     def __init__(self, db: Database) -> None:
-        self._reads = Batcher(partial(signing_secrets, db), mailbox=1_000_000)
+        self._reads = Batcher("signing secrets", partial(signing_secrets, db), mailbox=1_000_000)
         self._known: dict[str, tuple[list[str], float]] = {}
 
     async def of(self, tenant: str) -> list[str]:

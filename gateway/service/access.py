@@ -48,7 +48,7 @@ class Access:
     def __init__(self, db: Database, allowed_networks: Sequence[Network]) -> None:
         self._allowed_networks = allowed_networks
         # Keys are not cached, so a revoked one stops working at once, on every node.
-        self._keys = Batcher(partial(tenants.authenticate, db))
+        self._keys = Batcher("API keys", partial(tenants.authenticate, db))
         self._allowances = Allowances()
         self._turns: dict[str, asyncio.Semaphore] = defaultdict(
             partial(asyncio.Semaphore, QUOTA_TURNS)

@@ -47,7 +47,7 @@ class Creation:
         # A quota is checked under its tenant's row lock, which no other tenant must wait for. So
         # each tenant that has one commits apart, and the others together under None.
         self._orders: defaultdict[str | None, Batcher[Order, Keyed | None]] = defaultdict(
-            lambda: Batcher(self._commit, batch=1000, mailbox=50_000)
+            lambda: Batcher("new jobs", self._commit, batch=1000, mailbox=50_000)
         )
 
     async def create(self, call: Call, request: JobRequest) -> Answer[Job]:

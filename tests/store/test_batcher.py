@@ -11,7 +11,7 @@ def inverting(batches, **options):
         batches.append(numbers)
         return [1 / number for number in numbers]
 
-    return Batcher(apply, **options)
+    return Batcher("items", apply, **options)
 
 
 async def test_what_waits_together_is_applied_together_in_bounded_batches():
@@ -48,7 +48,7 @@ async def test_an_outage_is_met_once_and_not_by_each_batch_in_turn():
         tries.append(items)
         raise Unavailable("away")
 
-    batcher = Batcher(away, batch=1)
+    batcher = Batcher("items", away, batch=1)
 
     errors = await asyncio.gather(*map(batcher.submit, "abc"), return_exceptions=True)
 
