@@ -43,7 +43,7 @@ def decode_fields(body: bytes) -> dict[str, Raw]:
 def decode_query(query: bytes, kind: type[S]) -> S:
     """A parameter with no value counts as not given, which is how forms send an empty box."""
     if not query:
-        return decode(b"{}", kind)
+        return decode(b"{}", kind) if kind.__struct_fields__ else kind()
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:

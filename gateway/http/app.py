@@ -9,6 +9,7 @@ from litestar import Litestar, Response
 from litestar.exceptions import HTTPException
 from litestar.handlers import HTTPRouteHandler
 from litestar.response.base import ASGIResponse
+from litestar.types import Receive, Scope, Send
 
 from ...domain.models import Health
 from ...domain.problems import Unreadable, quoted
@@ -23,6 +24,23 @@ from .requests import HttpRequest, headers_of, read_body, with_head
 
 Readiness = Callable[[], dict[str, bool]]
 Metrics = Callable[[], Awaitable[bytes]]
+
+
+class _JsonResponse:
+    """Litestar's own response spends a tenth of a request's time on looking up its headers."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._status, self._headers = reply.status, reply.headers
+        self._body = exchange.encode(reply)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, body = self._status, self._body
+        headers = [(k.lower().encode(), v.encode()) for k, v in self._headers.items()]
+        if status != 204:
+            headers.append((b"content-type", b"application/json"))
+            headers.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body, "more_body": False})
 
 
 def create_app(
@@ -53,7 +71,7 @@ def create_app(
 
 
 def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
-    async def handle(request: HttpRequest) -> ASGIResponse:
+    async def handle(request: HttpRequest) -> _JsonResponse:
         scope = request.scope
         headers = headers_of(request)
         caller = await exchange.authenticate(service, headers)
@@ -64,20 +82,11 @@ def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
         reply = await exchange.perform(service, route, caller, headers, ref, query, body)
         # A job's status changes without its ETag, so no cache may keep an answer.
         reply.headers["Cache-Control"] = "no-store"
-        return _response(reply)
+        return _JsonResponse(reply)
 
     paths = [re.sub(r"\{\w+\}", "{ref:str}", path) for path in (route.path, route.alias) if path]
     return HTTPRouteHandler(paths, http_method=with_head(route.method), name=name, status_code=200)(
         handle
-    )
-
-
-def _response(reply: Reply) -> ASGIResponse:
-    return ASGIResponse(
-        body=exchange.encode(reply),
-        status_code=reply.status,
-        headers=reply.headers,
-        media_type="application/json",
     )
 
 
@@ -99,13 +108,13 @@ def _refusal(request: HttpRequest, error: Exception, *, api: bool) -> Reply:
 
 def _operations(readiness: Readiness, metrics: Metrics) -> list[HTTPRouteHandler]:
     @HTTPRouteHandler("/healthz", http_method=with_head("GET"))
-    async def healthz() -> ASGIResponse:
-        return _response(Reply(200, Health(alive=True), {}))
+    async def healthz() -> _JsonResponse:
+        return _JsonResponse(Reply(200, Health(alive=True), {}))
 
     @HTTPRouteHandler("/readyz", http_method=with_head("GET"))
-    async def readyz() -> ASGIResponse:
+    async def readyz() -> _JsonResponse:
         checks = readiness()
-        return _response(Reply(200 if checks["ready"] else 503, checks, {}))
+        return _JsonResponse(Reply(200 if checks["ready"] else 503, checks, {}))
 
     @HTTPRouteHandler("/metrics", http_method=with_head("GET"))
     async def prometheus() -> ASGIResponse:
