@@ -1,6 +1,7 @@
 """A task for a bare executor whose attempts a test can watch, hold and steer."""
 
 import asyncio
+import json
 from datetime import UTC, datetime
 
 from tests.support.installation import SUCCESS, eventually
@@ -83,3 +84,32 @@ async def runs_reach(tw, job, count, **filters):
 async def refusal(api, method, path, body=None, **options):
     reply = await api.request(method, path, body, **options)
     return reply.status, reply.json.get("code")
+
+
+def payloads(task):
+    """Of its attempts, in the order in which they started."""
+    return [json.loads(bytes(attempt.fire.payload)) for attempt in task.attempts]
+
+
+async def waits_for(api, job, reason):
+    """The job, once `waiting` has this reason."""
+
+    async def probe():
+        seen = await api.job(job)
+        return seen if (seen["waiting"] or {}).get("reason") == reason else None
+
+    return await eventually(probe)
+
+
+async def shows(api, kind, name, **figures):
+    """Waits until the task or limit of this name has these figures in its list."""
+    seen = []
+
+    async def probe():
+        seen[:] = [item for item in await api.all(f"/v1/{kind}") if item["name"] == name]
+        return seen and figures.items() <= seen[0].items()
+
+    try:
+        await eventually(probe)
+    except AssertionError:
+        raise AssertionError(f"wanted {figures}, and found {seen}") from None
