@@ -60,6 +60,17 @@ def test_the_manual_has_every_row():
 
 
 @pytest.mark.timeout(600)
+def test_jobs_created_one_by_one_are_timed_from_create_to_start(tmp_path):
+    tiny = ["--scale=0.001", "--runs=1", "--workers=1", "--out", tmp_path]
+    done = bench("default", "--peers=none", *tiny)
+    assert done.returncode == 0, done.stdout + done.stderr
+    sheet = json.loads((tmp_path / "results.json").read_text())["default"]["sheet"]
+    assert (sheet["fires"], sheet["missing"]) == (40, 0)
+    assert sheet["figures"]["Tickwheel at 100/s: median from create to start"]["values"][0] > 0
+    assert "Celery was not run." in sheet["notes"]
+
+
+@pytest.mark.timeout(600)
 async def test_fires_that_never_run_fail_the_row(tmp_path, monkeypatch):
     options, sheet = Options(out=tmp_path, runs=1, scale=1, workers=1, concurrency=1), Sheet()
     with open_site(tmp_path, options, print, print) as site:

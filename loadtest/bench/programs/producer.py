@@ -29,7 +29,7 @@ async def main(url: str, first: int, count: int, rate: int) -> None:
             recorder.note(number)
             await client.create("noop", payload=number)
 
-        await client.preview(every="1h")  # the first call loads aiohttp
+        await client.create("noop", payload=-1)  # the first call connects
         print(READY, start := time.time() + _NOTICE_SECONDS)
         await asyncio.sleep(start - time.time() + 0.001)
         await concurrently(CALLERS, create, range(first, first + count))

@@ -27,6 +27,7 @@ Produce = Callable[[int, int, int], Child]
 
 async def against_celery(site: Site, sheet: Sheet) -> None:
     sheet.note("In the table of CPU, the producer is part of the harness.")
+    sheet.note("At full rate, the time to start includes any backlog that the producer builds up.")
     ours = await _tickwheel(site, sheet)
     if CELERY not in site.options.peers:
         sheet.note("Celery was not run.")
@@ -49,7 +50,8 @@ async def _tickwheel(site: Site, sheet: Sheet) -> float:
             return tw.spawn(HARNESS, program, api.url, *plan, TICKWHEEL_API_KEY=api.key)
 
         rate = await _light_then_full(tw, sheet, "Tickwheel", produce)
-        await check_history(tw, {TENANT}, 0, tw.take_numbers(0))
+        # Each of the two producers has made one more job, to warm up.
+        await check_history(tw, {TENANT}, 0, tw.take_numbers(0) + 2)
         return rate
 
 
