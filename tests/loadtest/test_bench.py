@@ -65,7 +65,7 @@ def test_jobs_created_one_by_one_are_timed_from_create_to_start(tmp_path):
     done = bench("default", "--peers=none", *tiny)
     assert done.returncode == 0, done.stdout + done.stderr
     sheet = json.loads((tmp_path / "results.json").read_text())["default"]["sheet"]
-    assert (sheet["fires"], sheet["missing"]) == (40, 0)
+    assert (sheet["fires"], sheet["missing"]) == (220, 0)
     assert sheet["figures"]["Tickwheel at 100/s: median from create to start"]["values"][0] > 0
     assert "Celery was not run." in sheet["notes"]
 

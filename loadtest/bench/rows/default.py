@@ -49,7 +49,7 @@ async def _tickwheel(site: Site, sheet: Sheet) -> float:
             program = f"{PROGRAMS}.producer"
             return tw.spawn(HARNESS, program, api.url, *plan, TICKWHEEL_API_KEY=api.key)
 
-        rate = await _light_then_full(tw, sheet, "Tickwheel", produce)
+        rate = await _full_then_light(tw, sheet, "Tickwheel", produce)
         # Each of the two producers has made one more job, to warm up.
         await check_history(tw, {TENANT}, 0, tw.take_numbers(0) + 2)
         return rate
@@ -68,15 +68,17 @@ async def _celery(site: Site, sheet: Sheet) -> float:
         def produce(*plan: int) -> Child:
             return tw.spawn(HARNESS, _CELERY_PROGRAM, "produce", port, *plan)
 
-        return await _light_then_full(tw, sheet, "Celery", produce)
+        return await _full_then_light(tw, sheet, "Celery", produce)
 
 
-async def _light_then_full(tw: Installation, sheet: Sheet, name: str, produce: Produce) -> float:
+async def _full_then_light(tw: Installation, sheet: Sheet, name: str, produce: Produce) -> float:
     """Gives the sustained rate: the jobs, over the time from the first create to the last start."""
     options = tw.site.options
-    light = options.count(LIGHT_RATE * LIGHT_SECONDS)
+    rate = await _measure(tw, sheet, f"{name} at full rate", produce, options.count(JOBS), 0)
+    # Second, since so short a run would otherwise time the opening of connections.
+    light = round(LIGHT_RATE * options.seconds(LIGHT_SECONDS))
     await _measure(tw, sheet, f"{name} at {LIGHT_RATE}/s", produce, light, LIGHT_RATE)
-    return await _measure(tw, sheet, f"{name} at full rate", produce, options.count(JOBS), 0)
+    return rate
 
 
 async def _measure(
