@@ -25,6 +25,7 @@ _BARE_CRON = re.compile(
 _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     r"^ *```": "this fence of a Markdown block came with the text, so remove it",
+    r"(^|[{,]) *\* *:": 'for every task write `"*"`, with the quotes',
     r"(cron|expression): +([*@]|[^\"' ][^,}]*[?#].*\})": "put the cron expression in quotes",
     r"[{\[].*\$\{": "within `{}` and `[]`, put a value that has `${...}` in quotes",
     r": .*: |: +[^\w\"'{/]": "if a value has `: ` or starts with a sign, put it in quotes",

@@ -248,8 +248,6 @@ def _allowance(job: Job, limit: Limit | None) -> str:
     if each is None:
         return f"It allows {whole}, and has {limit.running:,} running."
     caps = f"each key {each}" + (f", and all together {whole}" if whole else "")
-    key = f"The key {quoted(job.limit_key)}" if job.limit_key else "The key of jobs without one"
-    # No answer tells how much of a rate is used, so with one it may be either that is full.
-    may_be_whole = limit.rate or (limit.concurrency and limit.running >= limit.concurrency)
-    full = f"{key}, or the whole limit, is full." if may_be_whole else f"{key} is full."
-    return f"{full} The limit allows {caps}, and has {limit.running:,} running."
+    key = f"The job's key is {quoted(job.limit_key)}." if job.limit_key else "The job has no key."
+    which = _sentence(job.waiting.detail) if job.waiting else ""
+    return f"{which} It allows {caps}, and has {limit.running:,} running. {key}".lstrip()

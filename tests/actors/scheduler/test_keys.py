@@ -103,7 +103,11 @@ async def test_a_full_key_says_so_and_delays_no_other_key_limit_or_tenant(tw, cl
     await shows(tw, "limits", "mail", running=0, waiting=200)
     await shows(tw, "tasks", "t", backlog=200, ready=0)
     report = await tickwheel(tw.url, tw.key, "jobs", "show", stuck["jobId"])
-    assert report.stdout.startswith("Waiting for the limit `mail`\n  The key `a` is full.")
+    assert report.stdout.splitlines()[:2] == [
+        "Waiting for the limit `mail`",
+        "  The limit `mail` is used up for this job's key. It allows each key 1 start in 1h,"
+        " and has 0 running. The job's key is `a`.",
+    ]
 
 
 async def test_a_keys_rate_outlasts_a_restart(tw):

@@ -308,6 +308,7 @@ async def test_a_file_changes_only_the_holds_that_it_names(tw, apply, run):
     ("holds", "mistake"),
     [
         ("[mail]", "lines like `task-name: true`"),
+        ("{*: true}", "with the quotes"),
         ("{mail: }", "must be true to hold it"),
         ("{mail: {}}", "must be true to hold it"),
         ("{a b: true}", "contains ` `"),
