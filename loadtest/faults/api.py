@@ -23,6 +23,7 @@ class Reply(NamedTuple):
     body: bytes
     sent: float  # the first try
     answered: float
+    repeated: bool  # so an earlier try may have taken effect, or may yet
 
 
 class Api:
@@ -38,7 +39,7 @@ class Api:
     ) -> Reply:
         sent, turn = time.time(), next(self._turns)
         data = None if body is None else json.encode(body)
-        timeout = _FIRST_TIMEOUT
+        timeout, first = _FIRST_TIMEOUT, turn + 1
         while time.time() < sent + PATIENCE:
             url = self._urls[(turn := turn + 1) % len(self._urls)] + path
             try:
@@ -55,7 +56,7 @@ class Api:
                 pass
             else:
                 if reply.status < 500:
-                    return Reply(reply.status, answer, sent, time.time())
+                    return Reply(reply.status, answer, sent, time.time(), turn != first)
                 if reply.status != 503:
                     self.errors.append(f"{method} {path} was answered with {reply.status}")
             if turn % len(self._urls) == 0:

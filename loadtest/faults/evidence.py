@@ -7,7 +7,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tickwheel.domain.holds import ALL_TASKS
 from tickwheel.domain.models import DeadLetter, JobStatus, Overlap, Run
+
+# The task that is on hold again and again.
+HELD_TASK = "held"
+# The limit under which jobs start one at a time, so that their priorities show.
+RANKED = "ranked"
 
 # It holds the GIL, blocks the event loop, or sits in a thread until it is killed.
 Hog = Literal["busy", "blocking", "stuck"]
@@ -61,6 +67,8 @@ class Order(Struct):
     max_retries: int
     overlap: Overlap = "allow"
     limit: str | None = None
+    key: str | None = None
+    priority: int = 0
 
 
 class JobState(Struct, rename="camel"):
@@ -69,12 +77,27 @@ class JobState(Struct, rename="camel"):
     job_id: str
     status: JobStatus
     payload: Work
+    type: str
 
 
-class Cap(Struct, frozen=True, omit_defaults=True):
+class Cap(Struct, frozen=True, omit_defaults=True, rename="camel"):
     concurrency: int | None = None
     rate: int | None = None
     per: float | None = None
+    per_key: "Cap | None" = None
+
+
+class Held(Struct, frozen=True):
+    """A hold. It stood from `answered` to `kept`, and may have from `sent` to `lifted`."""
+
+    task: str
+    sent: float
+    answered: float
+    kept: float
+    lifted: float
+
+    def covers(self, task: str) -> bool:
+        return self.task in (ALL_TASKS, task)
 
 
 class Fault(Struct, frozen=True):
@@ -103,6 +126,7 @@ class Evidence(Struct):
     # What the run did and saw.
     orders: list[Order] = []
     limits: dict[str, Cap] = {}
+    holds: list[Held] = []
     receipts: list[Receipt] = []
     faults: list[Fault] = []
     stalls: list[Fault] = []  # of the process that carries all links: faults that nobody planned

@@ -1,9 +1,12 @@
 """What a run measured. Times depend on the machine, so they are reported and not judged."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import combinations
+from statistics import median
 from typing import NamedTuple
 
-from loadtest.faults.evidence import Evidence, Phase
+from loadtest.faults.evidence import HELD_TASK, RANKED, Evidence, Phase
 from loadtest.faults.rules.case import Case, due, finished, started
 from loadtest.faults.rules.fires import is_mishap
 
@@ -31,6 +34,12 @@ def figures(evidence: Evidence) -> Iterator[Figure]:
     yield Figure("edits, pauses, resumes and cancels", f"{changes:,}")
     yield Figure("fires that arrived", f"{len({r.fire_id for r in evidence.receipts}):,}")
     yield Figure("fires under a limit", f"{sum(bool(o.limit) for o in evidence.orders):,}")
+    yield Figure("fires with a key", f"{sum(bool(o.key) for o in evidence.orders):,}")
+    yield Figure("holds", f"{len(evidence.holds):,}")
+    if waits := list(_waits_after_holds(case)):
+        yield Figure("hold lifted: median wait", f"{median(waits):.2f} s")
+    if pairs := list(_priority_pairs(case)):
+        yield Figure("pairs that started by priority", f"{sum(pairs):,} of {len(pairs):,}")
     yield Figure("fires skipped for overlap", f"{overlaps:,}")
     yield Figure("attempts lost to faults", f"{len(mishaps):,}")
     yield Figure("dead letters", f"{len(evidence.dead_letters):,}")
@@ -47,12 +56,49 @@ def figures(evidence: Evidence) -> Iterator[Figure]:
 
 
 def _delays(case: Case, phase: Phase) -> Iterator[float]:
-    """From due time to the arrival of the attempt that succeeded, where nothing else held it."""
-    for order, runs in case.fires():
+    """From due time to the arrival of the attempt that succeeded, where nothing else held it.
+
+    A fire that was already late when a hold began still counts, less the time of that hold.
+    """
+    for order, (*_, last) in case.fires():
         plain = order.overlap == "allow" and not order.limit and not order.work.failures
-        if plain and len(order.changes) == 1 and runs[-1].status == "SUCCEEDED":
-            since = max(due(runs[-1]) / 1000, order.changes[0].answered)
-            for receipt in case.receipts_of(runs[-1]):
-                # An attempt that runs on into the next scenario would bring in its faults.
-                if receipt.at >= phase.began and since + order.work.seconds <= phase.ended:
-                    yield receipt.at - since
+        if (
+            not plain
+            or len(order.changes) > 1
+            or last.status != "SUCCEEDED"
+            or last.type == HELD_TASK
+        ):
+            continue
+        since = max(due(last) / 1000, order.changes[0].answered)
+        holds = [h for h in case.evidence.holds if h.lifted >= since and h.covers(last.type)]
+        if any(hold.sent <= since for hold in holds):
+            continue
+        for receipt in case.receipts_of(last):
+            # An attempt that runs on into the next scenario would bring in its faults.
+            if receipt.at >= phase.began and since + order.work.seconds <= phase.ended:
+                held = sum(max(0, min(hold.lifted, receipt.at) - hold.sent) for hold in holds)
+                yield receipt.at - since - held
+
+
+def _waits_after_holds(case: Case) -> Iterator[float]:
+    """From the answer to a lift to the start of each fire that fell due under that hold."""
+    for order, (first, *_) in case.fires():
+        if first.type == HELD_TASK and first.started_at and len(order.changes) == 1:
+            for hold in case.evidence.holds:
+                if hold.answered <= due(first) / 1000 <= hold.kept and hold.covers(first.type):
+                    yield max(0, started(first) - hold.lifted)
+
+
+def _priority_pairs(case: Case) -> Iterator[bool]:
+    """Whether the higher started first, for any two that fell due together under one slot.
+
+    It is no rule: what is claimed may go first, and a fault can hold up any claim.
+    """
+    rivals = defaultdict(list)
+    for order, (first, *_) in case.fires():
+        if order.limit == RANKED and first.started_at and len(order.changes) == 1:
+            rivals[due(first), first.type].append((started(first), order.priority))
+    for group in rivals.values():
+        for (_, earlier), (_, later) in combinations(sorted(group), 2):
+            if earlier != later:
+                yield earlier > later

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple, get_args
 
 from loadtest.faults.cluster import NODES, WORKER_LEASE, Cluster
 from loadtest.faults.evidence import Fault, Hog
+from loadtest.faults.link import DISTANT
 from loadtest.faults.member import Member
 from loadtest.faults.waiting import until
 from tickwheel.config.settings import Settings
@@ -90,6 +91,16 @@ class Injector:
             await asyncio.sleep(0 if how == "cut" else _around_a_lease(blow))
             for link in member.links[server]:
                 link.mend()
+
+    async def _distance(self, blow: Blow) -> None:
+        """For all nodes, so that the tenant's owner is among them. It excuses no repeat."""
+        links = [link for node in self._cluster.nodes for link in node.links["postgres"]]
+        async with self._busy["distance"], self._noting(blow, "postgres"):
+            for link in links:
+                link.delay = DISTANT
+            await asyncio.sleep(10 + blow.strength * 10)
+            for link in links:
+                link.delay = 0
 
     async def _postgres(self, blow: Blow, how: Literal["restart", "crash", "failover"]) -> None:
         postgres = self._cluster.postgres
@@ -175,6 +186,7 @@ KINDS: dict[str, Callable[[Injector, Blow], Awaitable[None]]] = {
     "restart-postgres": partial(Injector._postgres, how="restart"),
     "crash-postgres": partial(Injector._postgres, how="crash"),
     "fail-over-postgres": partial(Injector._postgres, how="failover"),
+    "distant-postgres": Injector._distance,
     "kill-nats": partial(Injector._nats, which="all"),
     "wipe-nats": partial(Injector._nats, which="all", wipe=True),
     "wipe-one-nats": partial(Injector._nats, which="one", wipe=True),

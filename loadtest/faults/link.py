@@ -43,10 +43,6 @@ class Link:
         """Holds all bytes back until `mend`, when they arrive late."""
         self.flowing.clear()
 
-    def lengthen(self) -> None:
-        """Makes the server a distant one until `mend`."""
-        self.delay = DISTANT
-
     def black_hole(self) -> None:
         """Drops all bytes, and tells neither end. Its connections stay dead after `mend`."""
         self.swallowing = True
@@ -54,7 +50,6 @@ class Link:
             client.swallow()
 
     def mend(self) -> None:
-        self.delay = 0.0
         self.swallowing = False
         self.flowing.set()
         for client in list(self.clients):

@@ -21,6 +21,8 @@ class Plan(NamedTuple):
     fields: dict[str, object]
     overlap: Overlap = "allow"
     limit: str | None = None
+    key: str | None = None
+    priority: int = 0
 
 
 class _Job(Struct, rename="camel"):
@@ -46,6 +48,8 @@ class Orders:
                 "backoff": {"initial": "200ms", "factor": 1.5},
                 "overlap": plan.overlap,
                 "limitName": plan.limit,
+                "limitKey": plan.key,
+                "priority": plan.priority,
                 **plan.fields,
             }
             for plan in plans
@@ -58,9 +62,8 @@ class Orders:
         orders = []
         for job, plan in zip(created, plans, strict=True):
             changes = [Change("create", reply.sent, reply.answered, plan.times)]
-            orders.append(
-                Order(job.job_id, plan.work, changes, MAX_RETRIES, plan.overlap, plan.limit)
-            )
+            policy = plan.overlap, plan.limit, plan.key, plan.priority
+            orders.append(Order(job.job_id, plan.work, changes, MAX_RETRIES, *policy))
         self.acknowledged += orders
         return orders
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec import json
 
-from loadtest.faults.evidence import Receipt, Work
+from loadtest.faults.evidence import HELD_TASK, Receipt, Work
 from tickwheel import Context, Retry, Worker
 
 TASK = "work"
@@ -24,6 +24,7 @@ LOG_VARIABLE = "FAULTS_RECEIPTS"
 worker = Worker(concurrency=200)
 
 
+@worker.task(HELD_TASK)
 @worker.task(TASK)
 async def work(payload: Work, ctx: Context) -> None:
     receipt = Receipt(ctx.fire_id, ctx.fence, ctx.attempt, time.time(), payload)

@@ -11,6 +11,7 @@ from msgspec import Raw
 from loadtest.faults.api import succeeded
 from loadtest.faults.cluster import NODES, WORKER_LEASE, WORKERS, Cluster
 from loadtest.faults.evidence import Evidence, Fault, JobState, Phase
+from loadtest.faults.holds import Holds
 from loadtest.faults.injector import KINDS, Blow, Injector, draw
 from loadtest.faults.orders import Orders
 from loadtest.faults.receivers import read_receipts
@@ -87,9 +88,11 @@ class FaultRun:
             watching = group.create_task(self._watch())
             for name, cap in LIMITS.items():
                 succeeded(await cluster.api.ask("PUT", f"/v1/limits/{name}", cap))
-            await self._work_and_hurt()
+            holds = Holds(cluster.api, self._script.seed)
+            evidence.holds = holds.acknowledged
+            await self._work_and_hurt(holds)
             self._stage, self._last_arrival = "settling", time.monotonic()
-            await self._settle()
+            await self._settle(holds)
             self._stage = "reading history"
             evidence.jobs = await cluster.api.all("/v1/jobs", JobState)
             evidence.receipts = read_receipts(cluster.receipts)
@@ -100,7 +103,7 @@ class FaultRun:
             watching.cancel()
         return evidence
 
-    async def _work_and_hurt(self) -> None:
+    async def _work_and_hurt(self, holds: Holds) -> None:
         script, stop = self._script, asyncio.Event()
         orders = Orders(self._cluster.api)
         workload = Workload(orders, self._cluster.target, script.seed, script.rate)
@@ -113,6 +116,8 @@ class FaultRun:
         self.evidence.orders, self.evidence.faults = orders.acknowledged, injector.faults
         async with asyncio.TaskGroup() as group:
             group.create_task(workload.run(stop))
+            # The other scenarios measure delays, which wide holds would hide.
+            group.create_task(holds.run(stop, widely=lambda: self._stage == "storm"))
             for self._stage in script.scenarios:
                 await asyncio.sleep(WARM_UP)
                 began = time.time()
@@ -132,10 +137,11 @@ class FaultRun:
                 group.create_task(injector.inject(blow)).add_done_callback(lambda _: room.release())
                 await asyncio.sleep(max(pace / 2, began + done * pace - time.monotonic()))
 
-    async def _settle(self) -> None:
+    async def _settle(self, holds: Holds) -> None:
         """If it gives up, the checker names the jobs that are left."""
         deadline = time.monotonic() + SETTLING
         while time.monotonic() < min(deadline, self._last_arrival + SILENCE):
+            await holds.lift_all()
             if await self._all_finished():
                 return
             await asyncio.sleep(0.5)

@@ -7,12 +7,24 @@ import time
 from collections.abc import Coroutine
 from datetime import UTC, datetime
 
-from loadtest.faults.evidence import Cap, Hog, Order, Times, Work
+from loadtest.faults.evidence import HELD_TASK, RANKED, Cap, Hog, Order, Times, Work
 from loadtest.faults.orders import MAX_RETRIES, Orders, Plan
 from loadtest.faults.receivers import HOG_TASK, TASK
 from tickwheel.domain.models import Overlap
 
-LIMITS = {"narrow": Cap(concurrency=3), "paced": Cap(rate=8, per=1.0)}
+_BURSTING = {
+    "narrow": Cap(concurrency=3),
+    "paced": Cap(rate=8, per=1.0),
+    "narrow-keys": Cap(concurrency=4, per_key=Cap(concurrency=2)),
+    "paced-keys": Cap(per_key=Cap(rate=2, per=1.0)),
+    RANKED: Cap(concurrency=1),
+}
+_CUSTOMERS = {
+    f"customer-{n}": Cap(concurrency=1) if n % 2 else Cap(rate=1, per=0.5) for n in range(300)
+}
+LIMITS = _BURSTING | _CUSTOMERS
+KEYS = ("a", "b c", None)
+PRIORITIES = (-10, 0, 10)
 
 TICK = 0.25
 # The shares of all fires that are one-offs, and of all jobs that are changed once created.
@@ -23,6 +35,8 @@ CHANGED_RECURRING = 0.4
 # than it lets through in the time.
 BURST_TICKS = 20
 BURST = 12
+# All the customers' limits get two jobs at one instant, this often.
+CROWD_TICKS = 60
 LONGEST_LIFE = 16
 
 
@@ -47,7 +61,9 @@ class Workload:
                     one_offs -= 1
                 if tick % BURST_TICKS == 0:
                     plans += self._bursts()
-                self._submit(plans, CHANGED_ONE_OFFS)
+                self._submit([*plans, self._holdable()], CHANGED_ONE_OFFS)
+                if tick % CROWD_TICKS == BURST_TICKS:
+                    self._submit(self._crowd(), CHANGED_ONE_OFFS)
 
                 plans = []
                 recurring += self._rate * TICK * (1 - ONE_OFF_SHARE)
@@ -84,20 +100,38 @@ class Workload:
         failures = dice.choices((0, 1, 2, MAX_RETRIES + 9), (95, 3, 1, 1))[0]
         work = Work(next(self._orders.serials), 0, 0 if failures else seconds, failures)
         schedule, times = _once(dice.uniform(0, 4))
-        return Plan(work, times, self._receiver(seconds) | {"schedule": schedule})
+        fields = self._receiver(seconds) | {"schedule": schedule}
+        return Plan(work, times, fields, priority=self._priority())
+
+    def _holdable(self) -> Plan:
+        """Its retry may fall under a hold too."""
+        dice = self._random
+        work = Work(next(self._orders.serials), failures=int(dice.random() < 0.2))
+        schedule, times = _once(dice.uniform(0, 1))
+        fields: dict[str, object] = {"type": HELD_TASK, "schedule": schedule}
+        return Plan(work, times, fields, priority=self._priority())
 
     def _bursts(self) -> list[Plan]:
-        schedule, times = _once(1)
+        when, dice = _once(1), self._random
         return [
-            Plan(
-                Work(next(self._orders.serials), seconds=0.1),
-                times,
-                self._receiver(0) | {"schedule": schedule},
-                limit=limit,
+            self._limited(limit, *when)._replace(
+                key=dice.choice(KEYS) if cap.per_key else None,
+                priority=dice.choice(PRIORITIES) if limit == RANKED else self._priority(),
             )
-            for limit in LIMITS
+            for limit, cap in _BURSTING.items()
             for _ in range(BURST)
         ]
+
+    def _crowd(self) -> list[Plan]:
+        when = _once(1)
+        return [self._limited(limit, *when) for limit in _CUSTOMERS for _ in range(2)]
+
+    def _limited(self, limit: str, schedule: dict[str, object], times: Times) -> Plan:
+        work = Work(next(self._orders.serials), seconds=0.1)
+        return Plan(work, times, self._receiver(0) | {"schedule": schedule}, limit=limit)
+
+    def _priority(self) -> int:
+        return self._random.choices(PRIORITIES, (1, 8, 1))[0]
 
     def _recurring(self) -> Plan:
         dice = self._random
@@ -108,7 +142,9 @@ class Workload:
         failures = int(overlap != "queue" and dice.random() < 0.1)
         fields = {"schedule": schedule, "catchUp": dice.choice(("all", "latest"))}
         work = Work(next(self._orders.serials), 0, seconds, failures)
-        return Plan(work, times, self._receiver(seconds) | fields, overlap)
+        return Plan(
+            work, times, self._receiver(seconds) | fields, overlap, priority=self._priority()
+        )
 
     def _receiver(self, seconds: float) -> dict[str, object]:
         webhook = self._random.random() < 0.15 and seconds < 1

@@ -10,7 +10,7 @@ from loadtest.bench.results import Sheet, Target
 from loadtest.bench.rows.paced import paced, stay_idle
 from loadtest.bench.site import Site
 from loadtest.children import RunFailed
-from loadtest.faults.link import Link
+from loadtest.faults.link import DISTANT, Link
 
 
 async def limited(tw: Installation, job: Maker, count: int, **limit: int) -> Maker:
@@ -25,11 +25,11 @@ async def distant(site: Site, sheet: Sheet) -> None:
     async with Link(lambda: port) as link, installed(site) as tw:
         url, _ = await tw.start_receiver()
         await tw.start_nodes(database_url=site.database_url.replace(f":{port}/", f":{link.port}/"))
-        link.lengthen()
+        link.delay = DISTANT
         plan = Plan(count, job=await limited(tw, webhook(url), count, rate=1000))
         other = Plan(20, job=webhook(url), tenant="other")
         fired = await fire_briefly(tw, sheet, "a limit each", plan, other)
-    sheet.note(f"A proxy delays the node's link to Postgres by {link.delay * 1000:g} ms each way.")
+    sheet.note(f"A proxy delays the node's link to Postgres by {DISTANT * 1000:g} ms each way.")
     for name, account in zip(("a limit each", "another tenant"), fired.accounts, strict=True):
         sheet.add(f"{name}: all sent after", account.lateness[-1], "s", Target("under", 3))
     sheet.add_cpu("a limit each", fired.meter.cpu, count + other.count)

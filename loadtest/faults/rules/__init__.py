@@ -18,6 +18,9 @@ RULES = {
     "each dead letter is earned": fires.dead_letters_are_earned,
     "overlap holds": policies.overlap_holds,
     "limits hold": policies.limits_hold,
+    "each key's limit holds": policies.keys_hold,
+    "nothing starts under a hold": policies.nothing_starts_on_hold,
+    "what was on hold runs afterwards": policies.held_jobs_run,
     "nothing crashes": fires.nothing_crashes,
 }
 

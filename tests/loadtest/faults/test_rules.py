@@ -8,11 +8,14 @@ from msgspec.structs import replace
 
 from loadtest.faults.__main__ import report
 from loadtest.faults.evidence import (
+    HELD_TASK,
+    RANKED,
     Cap,
     Change,
     Evidence,
     Exit,
     Fault,
+    Held,
     JobState,
     Order,
     Phase,
@@ -25,7 +28,7 @@ from loadtest.faults.rules import RULES, check
 from tickwheel.domain.models import DeadLetter, Run
 
 LOST, EARLY, OUTCOME, AGREE, FENCES, CHANGES, RECURRING, REPEATS, *_REST = RULES
-BUSY, STUCK, DEAD, OVERLAP, LIMITS, CRASH = _REST
+BUSY, STUCK, DEAD, OVERLAP, LIMITS, KEYS, HOLDS, LIFTED, CRASH = _REST
 EXECUTOR_LOST = {"status": "TIMED_OUT", "error_code": "executor_lost"}
 
 
@@ -68,6 +71,19 @@ class History:
             for n in range(2):
                 self.job(f"{limit}-{n}", limit=limit)
                 self.run(f"{limit}-{n}", 100, 100 + 2 * n, 101 + 2 * n)
+        for limit, cap in list(self.evidence.limits.items()):
+            self.evidence.limits[f"{limit}-each"] = Cap(per_key=cap)
+            for key in ("a", None):
+                for n in range(2):
+                    self.job(f"{limit}-{key}-{n}", limit=f"{limit}-each", key=key)
+                    self.run(f"{limit}-{key}-{n}", 100, 100 + 2 * n, 101 + 2 * n)
+        self.evidence.limits[RANKED] = Cap(concurrency=1)
+        for n, priority in enumerate((10, -10, 0)):
+            self.job(f"ranked-{n}", limit=RANKED, priority=priority)
+            self.run(f"ranked-{n}", 100, 100 + n)
+        self.evidence.holds.append(Held(HELD_TASK, 98, 99, 115, 116))
+        self.job("held", task=HELD_TASK)
+        self.run("held", 100, 116.25)
         self.job("busy", hog="busy")
         self.run("busy", 100, 100, 110, pid=40)
         self.job("beside-busy")
@@ -90,13 +106,25 @@ class History:
         self.run("neighbour", 100, 101)
 
     def job(
-        self, name, *changes, step=None, status="SUCCEEDED", overlap="allow", limit=None, **work
+        self,
+        name,
+        *changes,
+        step=None,
+        status="SUCCEEDED",
+        overlap="allow",
+        limit=None,
+        key=None,
+        priority=0,
+        task="work",
+        **work,
     ):
         work = Work(len(self.evidence.orders), **work)
         created = Change("create", 90, 90, Times(100_000, step, step and 103_250))
-        self.evidence.orders.append(Order(name, work, [created, *changes], 1, overlap, limit))
+        self.evidence.orders.append(
+            Order(name, work, [created, *changes], 1, overlap, limit, key, priority)
+        )
         edition = max(change.edition for change in (created, *changes))
-        self.evidence.jobs.append(JobState(name, status, replace(work, edition=edition)))
+        self.evidence.jobs.append(JobState(name, status, replace(work, edition=edition), task))
 
     def run(
         self, job, due, start, end=None, *, pid=1, status="SUCCEEDED", error_code=None, count=1
@@ -106,9 +134,9 @@ class History:
         attempt = 1 + sum(run.fire_id == fire for run in self.evidence.runs)
         self.evidence.runs.append(
             Run(
-                str(self.fence), fire, job, "work", status, attempt, instant(due), instant(start),
-                instant(end or start + 0.5), f"host-{pid}-abc", fence, Raw(b"null"), False, None,
-                error_code, count, "",
+                str(self.fence), fire, job, self.state(job).type, status, attempt, instant(due),
+                instant(start), instant(end or start + 0.5), f"host-{pid}-abc", fence, Raw(b"null"),
+                False, None, error_code, count, "",
             )
         )  # fmt: skip
         if start:
@@ -225,6 +253,16 @@ SPOILED = {
     "a skip had no cause": (OVERLAP, lambda h: h.evidence.runs.remove(h.runs("skipping")[0])),
     "too many ran at once": (LIMITS, lambda h: h.redo("one-1", 100, 100.5)),
     "too many started": (LIMITS, lambda h: h.redo("slow-1", 100, 101.9)),
+    "too many of a key ran at once": (KEYS, lambda h: h.redo("one-a-1", 100, 100.5)),
+    "too many of a key started": (KEYS, lambda h: h.redo("slow-a-1", 100, 101.9)),
+    "jobs without a key had no limit": (KEYS, lambda h: h.redo("one-None-1", 100, 100.5)),
+    "a held task started": (HOLDS, lambda h: h.redo("held", 100, 114.9)),
+    "a retry started while all was held": (
+        HOLDS,
+        lambda h: h.evidence.holds.append(Held("*", 107, 107.5, 109, 110)),
+    ),
+    "a held job still waits": (LIFTED, lambda h: setattr(h.state("held"), "status", "SCHEDULED")),
+    "a held job was given up": (LIFTED, lambda h: h.forget("held")),
     "a node exited": (CRASH, lambda h: h.evidence.exits.append(Exit("node-0", 3, 1))),
     "an actor crashed": (CRASH, lambda h: h.evidence.errors.append("Owner crashed")),
 }
@@ -232,7 +270,7 @@ SPOILED = {
 
 def test_a_sound_history_passes(capsys):
     assert report(History().evidence) == 0
-    assert capsys.readouterr().out.count("held") == len(RULES)
+    assert capsys.readouterr().out.count(" held") == len(RULES)
 
 
 @pytest.mark.parametrize("how", SPOILED)
@@ -255,3 +293,21 @@ def test_a_delay_lasts_until_the_attempt_that_succeeded():
     assert measured["rolling restart: worst lateness"] == "8.10 s"
     assert measured["rolling restart: repeats"] == "7"
     assert "node killed or frozen: longest delay" not in measured
+
+
+def storm_figures(*holds):
+    evidence = History().evidence
+    evidence.phases = [Phase("storm", 99, 120)]
+    evidence.holds += holds
+    return {figure.name: figure.value for figure in figures(evidence)}
+
+
+def test_a_delay_leaves_out_what_a_hold_caused():
+    assert storm_figures()["storm: longest delay"] == "8.10 s"
+    assert storm_figures(Held("*", 104, 105, 106, 107))["storm: longest delay"] == "5.10 s"
+    assert "storm: longest delay" not in storm_figures(Held("*", 99, 99, 100, 100))
+
+
+def test_priorities_and_lifted_holds_have_figures():
+    assert storm_figures()["pairs that started by priority"] == "2 of 3"
+    assert storm_figures()["hold lifted: median wait"] == "0.25 s"

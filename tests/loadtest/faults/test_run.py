@@ -20,6 +20,7 @@ SHORT = (
     "wipe-nats",
     "black-hole-node-postgres",
     "step-clock",
+    "distant-postgres",
 )
 
 
@@ -48,6 +49,9 @@ def test_a_short_run_breaks_no_rule_and_leaves_no_process(tmp_path):
     assert {fault.kind for fault in evidence.faults} == set(SHORT)
     assert len({run.fire_id for run in evidence.runs}) > 300
     assert {order.limit for order in evidence.orders} == {None, *evidence.limits}
+    assert evidence.holds
+    assert any(order.key for order in evidence.orders)
+    assert any(order.priority for order in evidence.orders)
     assert not [process for process in psutil.process_iter() if belongs_to(process, tmp_path)]
 
 
