@@ -88,6 +88,7 @@ class Alerter:
             await self._send(keys[start : start + BATCH])
 
     async def _send(self, keys: list[AlertKey]) -> None:
+        began = time.monotonic()
         try:
             async with self._db.transaction() as session:
                 if taken := await alerts.take_events(session, keys):
@@ -96,7 +97,7 @@ class Alerter:
             if rest := [key for key in keys if key not in unreadable.args]:
                 await self._send(rest)
         except Unavailable as error:
-            if not _timed_out(error):
+            if not _timed_out(error) and time.monotonic() - began < TIMEOUT:
                 raise
             log.warning("making the messages of %d alerts took too long", len(keys))
             if half := len(keys) // 2:
