@@ -20,7 +20,7 @@ from ...domain.requests import JobRequest
 from ...domain.text.alert_message import alert_message
 from ...store import alerts
 from ...store.alerts import AlertKey, Taken
-from ...store.database import TIMEOUT, Database
+from ...store.database import TIMEOUT, Database, TooSlow
 from ...store.jobs.stored import insert_jobs
 from ..membership import Membership
 
@@ -74,10 +74,9 @@ class Alerter:
         try:
             async with self._db.transaction(self._patience + TIMEOUT) as session:
                 await alerts.note_late_fires(session, self._patience)
-        except Unavailable as error:
-            if _timed_out(error):
-                log.warning("looking for late fires took over %g s: trying longer", self._patience)
-                self._patience = min(4 * self._patience, 3600)
+        except TooSlow:
+            log.warning("looking for late fires took over %g s: trying longer", self._patience)
+            self._patience = min(4 * self._patience, 3600)
             raise
         self._patience = PATIENCE
 
@@ -88,7 +87,6 @@ class Alerter:
             await self._send(keys[start : start + BATCH])
 
     async def _send(self, keys: list[AlertKey]) -> None:
-        began = time.monotonic()
         try:
             async with self._db.transaction() as session:
                 if taken := await alerts.take_events(session, keys):
@@ -96,9 +94,7 @@ class Alerter:
         except _Unreadable as unreadable:
             if rest := [key for key in keys if key not in unreadable.args]:
                 await self._send(rest)
-        except Unavailable as error:
-            if not _timed_out(error) and time.monotonic() - began < TIMEOUT:
-                raise
+        except TooSlow:
             log.warning("making the messages of %d alerts took too long", len(keys))
             if half := len(keys) // 2:
                 await self._send(keys[:half])
@@ -126,7 +122,3 @@ class Alerter:
         if unreadable:
             raise _Unreadable(*unreadable)
         return jobs
-
-
-def _timed_out(error: Unavailable) -> bool:
-    return getattr(error.__cause__, "sqlstate", None) == "57014"
