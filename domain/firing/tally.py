@@ -3,12 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 # Upper bounds in seconds. Stored histograms refer to them by position: never change them.
 LATENESS_BOUNDS = (
     *(0.002, 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 0.75),
     *(1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 300.0, 1800.0, 10800.0, 86400.0),
 )
+_position_of = partial(bisect_left, LATENESS_BOUNDS)
 
 
 @dataclass(slots=True)
@@ -21,13 +23,13 @@ class Tally:
     lateness: dict[int, int] = field(default_factory=dict)  # by the position of the bound
     lateness_sum: float = 0.0
 
-    def count_start(self, lateness: float | None) -> None:
+    def count_starts(self, count: int, lateness: Sequence[float]) -> None:
         """Only first attempts have a lateness."""
-        self.started += 1
-        if lateness is not None:
-            position = bisect_left(LATENESS_BOUNDS, lateness)
-            self.lateness[position] = self.lateness.get(position, 0) + 1
-            self.lateness_sum += lateness
+        self.started += count
+        self.lateness_sum += sum(lateness)
+        histogram = self.lateness
+        for position in map(_position_of, lateness):
+            histogram[position] = histogram.get(position, 0) + 1
 
     def count_outcome(self, status: str, count: int) -> None:
         self.outcomes[status] = self.outcomes.get(status, 0) + count

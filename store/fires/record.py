@@ -69,8 +69,9 @@ async def record_unborn(session: Session, endings: Sequence[tuple[str, Ending]])
 async def record_successes(session: Session, reports: Sequence[Report]) -> set[int]:
     """Records the commonest ending at half the cost of `record`, and gives the fences.
 
-    That is the success of a job's earliest fire, where no other fire waits for it and no alert can
-    follow from it. Whatever else it is given, it leaves as it was. It needs a transaction.
+    That is the success of a job's only fire or its last but one, where no other fire waits for it
+    and no alert can follow from it. Whatever else it is given, it leaves as it was. It needs a
+    transaction.
     """
     plain = [
         report

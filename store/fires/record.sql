@@ -87,18 +87,20 @@ SELECT ARRAY(
 
 -- name: record_successes
 -- Does part of what `record` does, so change the two together. A test holds them to one effect.
+-- A job's other fires are looked for from the latest down, which finds a head before any dead row.
 WITH ended AS (
     DELETE FROM fires f USING (
         SELECT e.*, ARRAY(
-            SELECT ctid FROM fires WHERE job_id = e.job_id ORDER BY scheduled_for LIMIT 2
-        ) AS earliest
+            SELECT ctid FROM fires WHERE job_id = e.job_id ORDER BY scheduled_for DESC LIMIT 2
+        ) AS latest
         FROM unnest(:job_ids::uuid[], :fences::bigint[], :results::text[], :addresses::text::tid[])
             AS e (job_id, fence, result, address)
         WHERE address IS NOT NULL OFFSET 0) e
-    WHERE f.ctid = e.earliest[1] AND f.fence = e.fence AND f.started_at IS NOT NULL
-      AND (cardinality(e.earliest) = 1 OR coalesce(f.notice < 'dropped', true))
+    WHERE f.ctid = coalesce(e.latest[2], e.latest[1]) AND coalesce(f.fence = e.fence)
+      AND f.started_at IS NOT NULL
+      AND (cardinality(e.latest) = 1 OR coalesce(f.notice < 'dropped', true))
     RETURNING f.job_id, f.fence, scheduled_for, started_at, attempts, lane, worker_id, e.result,
-        split_part(lane, ' ', 2) AS task, e.address, cardinality(e.earliest) = 1 AS was_last
+        split_part(lane, ' ', 2) AS task, e.address, cardinality(e.latest) = 1 AS was_last
 ), history AS (
     INSERT INTO job_runs (job_id, id, scheduled_for, started_at, finished_at, occurrences, attempt,
                           status, result_truncated, tenant, task, worker_id, result)

@@ -5,7 +5,7 @@ A start or a renewal never waits for a row: a busy one is answered with `again`.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -27,99 +27,114 @@ SQL = statements_of(__file__)
 Denial = Literal["refused", "again", "stop"]
 
 
-class _Ask(Claim, gc=False):
-    request: int  # the position of the request that asks for it
-
-
-class _Grant(Struct, gc=False):
-    fence: int
-    request: int
+class _Granted(Struct, gc=False):
     lane: str
-    lateness: float | None
+    places: list[int]
+    lateness: list[float]  # of those that are first attempts
+
+
+class _Ask(NamedTuple):
+    claim: Claim
+    request: int  # the place, from 1, of the request that asks for it
+    lane: str = ""
 
 
 async def start(db: Database, requests: Sequence[Start]) -> list[dict[int, Denial]]:
     """For each request, the fences that are not granted."""
-    asks = [
-        _Ask(claim.job_id, claim.scheduled_for, claim.fence, n)
-        for n, request in enumerate(requests)
-        for claim in request.claims
-    ]
-    denied: list[tuple[_Ask, Denial]] = []
-    limited: list[tuple[_Ask, str]] = []
+    claims = [claim for request in requests for claim in request.claims]
+    askers = [n for n, request in enumerate(requests, 1) for _ in request.claims]
     async with db.session() as session:
-        rest = await _grant(session, requests, asks, limited=False)
-        leases = await still_leased(session, rest)
-        repeated, barred = [], []
-        for ask in rest:
-            lease = leases.get(ask.fence)
-            if lease is None or (lease.started and lease.token != requests[ask.request].token):
-                denied.append((ask, "refused"))
-            elif lease.started and lease.notice:
-                denied.append((ask, "stop"))
-            elif lease.started:
-                repeated.append(ask)
-            elif lease.barred:
-                barred.append(ask)
-                denied.append((ask, "again"))
-            elif lane_of(lease.lane).limit:
-                limited.append((ask, lease.lane))
-            else:
-                denied.append((ask, "again"))
-        await unclaim(session, barred)
-        lapsed = await renew(session, repeated)
-        denied += [(ask, lapsed[ask.fence]) for ask in repeated if ask.fence in lapsed]
+        rest = await _grant(session, requests, claims, askers, limited=False)
+        asks = [_Ask(claims[place], askers[place]) for place in rest]
+        denied, limited = await _look_into(session, requests, asks)
     if limited:
         async with db.transaction() as session:
             denied += await _start_limited(session, requests, limited)
     denials: list[dict[int, Denial]] = [{} for _ in requests]
     for ask, denial in denied:
-        denials[ask.request][ask.fence] = denial
+        denials[ask.request - 1][ask.claim.fence] = denial
     return denials
 
 
 async def _grant(
-    session: Session, requests: Sequence[Start], asks: list[_Ask], *, limited: bool
-) -> list[_Ask]:
-    """Starts what can start, and gives the rest."""
-    grants = await session.rows(
+    session: Session,
+    requests: Sequence[Start],
+    claims: Sequence[Claim],
+    askers: Sequence[int],
+    *,
+    limited: bool,
+) -> list[int]:
+    """Starts what can start, and gives the indexes of the other claims."""
+    by_lane = await session.rows(
         SQL["start"],
-        _Grant,
-        **columns(asks, _Ask),
+        _Granted,
+        job_ids=column(claims, "job_id"),
+        fences=column(claims, "fence"),
+        requests=askers,
         tokens=column(requests, "token"),
         workers=column(requests, "worker_id"),
         leases=column(requests, "lease"),
         limited=limited,
     )
-    tallies = session.tallies
-    for grant in grants:
-        tallies[grant.lane].count_start(grant.lateness)
-    if len(grants) == len(asks):
+    places: set[int] = set()
+    for granted in by_lane:
+        session.tallies[granted.lane].count_starts(len(granted.places), granted.lateness)
+        places.update(granted.places)
+    if len(places) == len(claims):
         return []
-    granted = {(grant.fence, grant.request) for grant in grants}
-    return [ask for ask in asks if (ask.fence, ask.request) not in granted]
+    return [index for index in range(len(claims)) if index + 1 not in places]
+
+
+async def _look_into(
+    session: Session, requests: Sequence[Start], asks: Sequence[_Ask]
+) -> tuple[list[tuple[_Ask, Denial]], list[_Ask]]:
+    """Why these were not granted. Gives apart those that only have a limit to pass."""
+    leases = await still_leased(session, [ask.claim for ask in asks])
+    denied: list[tuple[_Ask, Denial]] = []
+    limited, repeated, barred = [], [], []
+    for ask in asks:
+        lease = leases.get(ask.claim.fence)
+        if lease is None or (lease.started and lease.token != requests[ask.request - 1].token):
+            denied.append((ask, "refused"))
+        elif lease.started and lease.notice:
+            denied.append((ask, "stop"))
+        elif lease.started:
+            repeated.append(ask)
+        elif lane_of(lease.lane).limit and not lease.barred:
+            limited.append(_Ask(ask.claim, ask.request, lease.lane))
+        else:
+            denied.append((ask, "again"))
+            if lease.barred:
+                barred.append(ask.claim)
+    await unclaim(session, barred)
+    lapsed = await renew(session, [ask.claim for ask in repeated])
+    denied += [(ask, lapsed[ask.claim.fence]) for ask in repeated if ask.claim.fence in lapsed]
+    return denied, limited
 
 
 async def _start_limited(
-    session: Session, requests: Sequence[Start], waiting: list[tuple[_Ask, str]]
+    session: Session, requests: Sequence[Start], asks: Sequence[_Ask]
 ) -> list[tuple[_Ask, Denial]]:
-    """Each ask comes with its lane. It takes six statements at most, however many limits."""
-    lanes = {lane for _, lane in waiting}
+    """It takes six statements at most, however many limits there are."""
+    lanes = {ask.lane for ask in asks}
     busy = await lock_free_limits(session, lanes)
     allowance = await allowance_of(session, lanes - busy, claims_count=False)
     again: list[_Ask] = []
     allowed: list[_Ask] = []
     excess: list[_Ask] = []
-    for ask, lane in waiting:
-        (again if lane in busy else allowed if allowance.take(lane, 1) else excess).append(ask)
+    for ask in asks:
+        if ask.lane in busy:
+            again.append(ask)
+        else:
+            (allowed if allowance.take(ask.lane, 1) else excess).append(ask)
     if allowed:
-        again += (rest := await _grant(session, requests, allowed, limited=True))
-        lane_by_fence = {ask.fence: lane for ask, lane in waiting}
-        started = Counter([lane_by_fence[ask.fence] for ask in allowed])
-        started.subtract([lane_by_fence[ask.fence] for ask in rest])
-        await log_starts(session, allowance, +started)
-    returned = await unclaim(session, excess)
-    return [(ask, "refused" if ask.fence in returned else "again") for ask in again + excess]
+        claims, askers = column(allowed, "claim"), column(allowed, "request")
+        rest = [allowed[n] for n in await _grant(session, requests, claims, askers, limited=True)]
+        started = Counter(column(allowed, "lane")) - Counter(column(rest, "lane"))
+        await log_starts(session, allowance, started)
+        again += rest
+    returned = await unclaim(session, [ask.claim for ask in excess])
+    return [(ask, "refused" if ask.claim.fence in returned else "again") for ask in again + excess]
 
 
 async def renew(session: Session, claims: Sequence[Claim]) -> dict[int, Denial]:

@@ -1,23 +1,26 @@
 -- name: start
 -- Each claim names, by its place in `tokens`, `workers` and `leases`, the request that asks for it.
--- The fourth part of a lane's key is its limit.
-UPDATE fires SET started_at = statement_timestamp(), attempts = attempts + 1,
-    token = (:tokens::bigint[])[c.request + 1], worker_id = (:workers::text[])[c.request + 1],
-    lease = (:leases::float8[])[c.request + 1],
-    lease_until = statement_timestamp() + (:leases::float8[])[c.request + 1] * interval '1s'
-FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[], :request::integer[])
-    AS c (job_id, scheduled_for, fence, request),
-LATERAL (
-    SELECT ctid FROM fires
-    WHERE state = 'leased' AND fence = c.fence
-      AND coalesce(job_id = c.job_id AND scheduled_for = c.scheduled_for)
-      AND started_at IS NULL AND coalesce(start_by > now(), true)
-      AND (:limited OR split_part(lane, ' ', 4) = '')
-      AND coalesce(NOT EXISTS (SELECT FROM holds_on(lane)))
-    FOR UPDATE SKIP LOCKED) f
-WHERE fires.ctid = f.ctid
-RETURNING c.fence, c.request, lane,
-    CASE WHEN attempts = 1 THEN date_part('epoch', started_at - due_at) END AS lateness;
+-- It gives the places of the claims that it grants, from 1. A lane's fourth part is its limit.
+WITH granted AS (
+    UPDATE fires SET started_at = statement_timestamp(), attempts = attempts + 1,
+        token = (:tokens::bigint[])[c.request], worker_id = (:workers::text[])[c.request],
+        lease = (:leases::float8[])[c.request],
+        lease_until = statement_timestamp() + (:leases::float8[])[c.request] * interval '1s'
+    FROM unnest(:job_ids::uuid[], :fences::bigint[], :requests::integer[])
+        WITH ORDINALITY AS c (job_id, fence, request, place),
+    LATERAL (
+        SELECT ctid FROM fires
+        WHERE state = 'leased' AND fence = c.fence AND coalesce(job_id = c.job_id)
+          AND started_at IS NULL AND coalesce(start_by > now(), true)
+          AND (:limited OR split_part(lane, ' ', 4) = '')
+          AND coalesce(NOT EXISTS (SELECT FROM holds_on(lane)))
+        FOR UPDATE SKIP LOCKED) f
+    WHERE fires.ctid = f.ctid
+    RETURNING lane, place, attempts, date_part('epoch', started_at - due_at) AS lateness
+)
+SELECT lane, array_agg(place) AS places,
+    coalesce(array_agg(lateness) FILTER (WHERE attempts = 1), '{}') AS lateness
+FROM granted GROUP BY lane;
 
 -- name: renew
 UPDATE fires SET lease_until = now() + lease * interval '1s'

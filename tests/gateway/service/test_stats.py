@@ -56,6 +56,7 @@ async def test_tasks_show_their_workers_and_this_tenants_backlog(tw):
 
     assert list(tasks) == ["nobody", "t", "webhook"]
     assert tasks["nobody"] == {
+        "ready": 3,
         "overdue": 0,
         "workers": [],
         "backlog": 3,
