@@ -41,8 +41,15 @@ SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes WHERE schemaname = c
 """
 
 
+async def disconnected(tw):
+    """A connection's counts are complete once it has ended."""
+    activity = "SELECT FROM pg_stat_activity WHERE application_name = $1"
+    return not await tw.sql(activity, tw.namespace)
+
+
 async def use_everything(tw):
-    await tw.put("/v1/limits/few", {"concurrency": 2})
+    await tw.put("/v1/limits/few", {"concurrency": 2, "perKey": {"rate": 5}})
+    await tw.put("/v1/holds/nobody", {})
     await tw.put("/v1/alerts/all", {"target": f"{tw.url}/healthz", "lateAfter": "1s"})
     mine = {"labels": {"kind": "used"}, "backoff": QUICK, "maxRetries": 1}
     jobs = await tw.create_many(
@@ -69,7 +76,7 @@ async def use_everything(tw):
     )
     await runs_reach(tw, job, 2)
     for path in (
-        *("jobs", "jobs/n", "jobs/n/events", "runs", "dead-letters", "tasks", "stats"),
+        *("jobs", "jobs/n", "jobs/n/events", "runs", "dead-letters", "tasks", "stats", "limits"),
         *("limits", "limits/few", "holds"),
         *(f"jobs?status={status}" for status in ("SCHEDULED", "RUNNING", "FAILED")),
         *("jobs?type=fails", "jobs?lastRunStatus=SKIPPED", "jobs?namePrefix=stored-7"),
@@ -98,14 +105,25 @@ async def test_work_does_not_grow_with_what_is_stored(tw, analyzed):
 
     await use_everything(tw)
 
-    # A connection's counts are complete once it has ended.
     await tw.stop_nodes()
-
-    async def disconnected():
-        activity = "SELECT FROM pg_stat_activity WHERE application_name = $1"
-        return not await tw.sql(activity, tw.namespace)
-
-    await eventually(disconnected)
+    await eventually(lambda: disconnected(tw))
     read = dict(await tw.sql(READ))
     assert read["fires_by_lane"] > 0
     assert {name: rows for name, rows in read.items() if rows >= STORED / 2} == {}
+
+
+async def test_passing_on_the_turn_does_not_read_the_fires_that_wait_for_it(idle):
+    await idle.start_node(database_url=f"{idle.postgres_url}?application_name={idle.namespace}")
+    job = await idle.create(type="t", overlap="queue", schedule={"cron": "0 0 * * *"})
+    decade = {"startTime": "2010-01-01T00:00Z", "endTime": "2020-01-01T00:00Z"}
+    waiting = (await idle.post(f"/v1/jobs/{job['jobId']}/backfill", decade))["count"]
+    await idle.executor({"t": (task := Task())})
+
+    await task.started(200)
+
+    await idle.stop_nodes()
+    await eventually(lambda: disconnected(idle))
+    assert task.times == sorted(task.times)
+    read = dict(await idle.sql(READ))
+    # The backfill itself reads them a few times, and each fire then a few rows.
+    assert read["fires_pkey"] + read["fires_by_turn"] < 10 * waiting + 100 * len(task.times)

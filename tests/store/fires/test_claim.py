@@ -4,16 +4,15 @@ from datetime import UTC, datetime
 import asyncpg
 
 from tests.support.installation import eventually
-from tickwheel.domain.ids import BUCKETS
 from tickwheel.store.fires import claim as claims
 
-LANE = "acme t  "
+LANES = ["acme t  ", "acme t   0 large "]
 
 
 async def claim(tw):
     async with tw.db.session() as session:
-        since = {LANE: datetime(2000, 1, 1, tzinfo=UTC)}
-        rows = await claims.claim(session, {LANE: 100}, since, range(BUCKETS))
+        since = dict.fromkeys(LANES, datetime(2000, 1, 1, tzinfo=UTC))
+        rows = await claims.claim(session, dict.fromkeys(LANES, 100), since)
     return [fire async for part in claims.describe(tw.db, rows) for fire in part.get("t", ())]
 
 

@@ -53,7 +53,7 @@ class Scheduler:
             return await function(session, *arguments)
 
     async def claim(self):
-        (c,) = await self.step(claim, {LANE: 10}, SINCE, ALL)
+        (c,) = await self.step(claim, {LANE: 10}, SINCE)
         return Claim(c.job_id, c.scheduled_for, c.fence)
 
     async def start(self):
@@ -108,7 +108,7 @@ async def test_the_statements_make_exactly_the_documented_transitions(gateway):
 
     await tw.create(type="t", name="j", **YEARLY)
     await make_due(tw)
-    await scheduler.step(settle_lanes, SINCE, 10, ALL)
+    await scheduler.step(settle_lanes, {LANE: 10}, SINCE, ALL)
     await scheduler.finish(await scheduler.start(), SUCCESS)
     await tw.create(type="t", deadline="1s", schedule={"runAt": "2020-01-01T00:00:00Z"})
     assert await scheduler.step(skip_expired, ALL, 10) == 1
