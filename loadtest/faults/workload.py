@@ -35,6 +35,7 @@ CHANGED_RECURRING = 0.4
 # than it lets through in the time.
 BURST_TICKS = 20
 BURST = 12
+RANKED_BURST = 4
 # All the customers' limits get two jobs at one instant, this often.
 CROWD_TICKS = 60
 LONGEST_LIFE = 16
@@ -119,7 +120,7 @@ class Workload:
                 priority=dice.choice(PRIORITIES) if limit == RANKED else self._priority(),
             )
             for limit, cap in _BURSTING.items()
-            for _ in range(BURST)
+            for _ in range(RANKED_BURST if limit == RANKED else BURST)
         ]
 
     def _crowd(self) -> list[Plan]:
