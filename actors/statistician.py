@@ -14,10 +14,9 @@ from ..domain.firing.lanes import lane_of
 from ..domain.firing.tally import Tally
 from ..domain.models import WEBHOOK
 from ..domain.problems import Unavailable
-from ..store import stats
+from ..store import backlog, stats
+from ..store.backlog import Backlog
 from ..store.database import Database
-from ..store.fires import backlog
-from ..store.fires.backlog import Backlog
 from ..store.session import Session
 from .membership import Membership
 from .scheduler.owner import Owner

@@ -84,6 +84,8 @@ class Owner:
             # This node's own claims were counted as they were dealt.
             if change < 0 or news.origin != self._membership.node_id:
                 shares.add(key, change)
+        for key, count in news.started.items():
+            shares.start(key, count)
         for key, count in news.ended.items():
             if pair := shares.end(key, count, news.timeouts.get(key, 0), now):
                 self._dealer.answers_again(pair)
@@ -140,9 +142,11 @@ class Owner:
             async with self._db.session() as session:
                 allowance = await allowance_of(session, set(doubted.values()))
                 self._freed_while_counting.clear()
-                leased = Counter(await leased_by_lane(session))
+                counts = await leased_by_lane(session)
             # What ended meanwhile may be subtracted twice: better to claim too much than to stall.
-            self.shares.recount(self.shares.pools, leased - self._freed_while_counting)
+            leased = Counter({count.lane: count.running + count.claimed for count in counts})
+            unstarted = {count.lane: count.claimed for count in counts}
+            self.shares.recount(self.shares.pools, leased - self._freed_while_counting, unstarted)
         finally:
             self._freed_while_counting = None
         parking.learn(allowance, doubted)

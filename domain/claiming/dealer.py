@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 
-from ..firing.lanes import HUGE, LARGE, lane_of
+from ..firing.lanes import BULK_OF, lane_of
 from .allowance import Allowance, Rule, rules_of
 from .due_lanes import DueLanes
 from .hosts import Pair
@@ -18,10 +18,8 @@ from .parking import Parking
 from .pools import Pool
 from .shares import Shares, Shortage
 
-# Large payloads take long to send, and all others wait meanwhile. So a round has room for only this
-# much of them, about 2 MiB.
+# Large payloads take long to send, and all others wait meanwhile. So a round has 2 MiB of them.
 BULK = 32
-_BULK_OF = {LARGE: 1, HUGE: 4}
 
 
 class Dealer:
@@ -138,7 +136,7 @@ class Dealer:
         if rule := self.parking.in_the_way(key, lane):
             self._park(key, rule)
             return 0
-        bulk = _BULK_OF.get(lane.kind, 0)
+        bulk = BULK_OF.get(lane.kind, 0)
         if bulk > self._bulk:
             self._put_off.append(key)
             return 0

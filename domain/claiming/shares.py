@@ -11,12 +11,14 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from ..firing.lanes import Lane, lane_of
+from ..firing.lanes import BULK_OF, Lane, lane_of
 from ..models import WEBHOOK
 from .hosts import Hosts, Pair, Standing
 from .pools import Pool, Pools
 
-Kind = Literal["pool", "tenant", "pair", "host", "doubts", "its doubts", "doubted", "hung", "hangs"]
+Kind = Literal[
+    "pool", "bulk", "tenant", "pair", "host", "doubts", "its doubts", "doubted", "hung", "hangs"
+]
 FACTORS: dict[Kind, float] = {
     "tenant": 3,
     # Webhooks. A tenant's attempts at one host, against what that leaves of the tenant's share:
@@ -34,6 +36,9 @@ FACTORS: dict[Kind, float] = {
 }
 _OF_DOUBT: frozenset[Kind] = frozenset(["doubts", "its doubts", "doubted"])
 
+# Whatever is published waits behind the large payloads in its queue. So a pool has only 8 MiB of
+# them claimed and not started.
+BULK_IN_QUEUE = 128
 # A pool that nobody shares is claimed ahead by this many seconds of its measured rate.
 LOOK_AHEAD = 0.2
 # A tenant shares a pool for this many seconds after its last fire there.
@@ -58,6 +63,7 @@ class Shares:
         self.pools = Pools({})
         self._hosts = Hosts()
         self._leased: dict[str, int] = {}  # by lane, over all owners
+        self._queued: dict[str, int] = {}  # those among them that are large and have not started
         self._held: dict[Share, int] = {}
         self._priorities: dict[Pool, Counter[int]] = {}  # of the leases
         self._rates: dict[Pool, tuple[float, float]] = {}  # attempts that end a second, and when
@@ -68,31 +74,35 @@ class Shares:
     def leased(self) -> int:
         return sum(self._leased.values())
 
-    def recount(self, pools: Pools, leased: Mapping[str, int] | None = None) -> None:
+    def recount(
+        self,
+        pools: Pools,
+        leased: Mapping[str, int] | None = None,
+        unstarted: Mapping[str, int] | None = None,
+    ) -> None:
         """Starts afresh from a count in Postgres, or with the same leases in other pools."""
-        leased = self._leased if leased is None else leased
-        self.pools, self._leased, self._held, self._priorities = pools, {}, {}, {}
+        leased, queued = self._leased if leased is None else leased, self._queued
+        self.pools, self._leased, self._queued, self._held, self._priorities = pools, {}, {}, {}, {}
         self._rates = {pool: rate for pool, rate in self._rates.items() if pool in pools.slots}
         for key, count in leased.items():
-            self.add(key, count)
+            self._lease(key, count)
+        # The count may be older than the news of a start, so it only corrects downwards.
+        for key, count in queued.items():
+            self._queue(key, count if unstarted is None else min(count, unstarted.get(key, 0)))
 
     def add(self, key: str, change: int) -> None:
-        """More of a lane's fires are leased, or fewer."""
-        before = self._leased.pop(key, 0)
-        if (after := before + change) > 0:
-            self._leased[key] = after
-        elif not (change := -before):
-            return
-        lane = lane_of(key)
-        self._count(self._shares_of(lane), change)
-        if pools := self.pools.of.get(lane.task):
-            if pools[0] not in self._priorities:
-                self._priorities[pools[0]] = Counter()
-            self._priorities[pools[0]][lane.priority] += change
+        """More of a lane's fires are claimed, or fewer."""
+        self._lease(key, change)
+        if lane_of(key).kind in BULK_OF:
+            self._queue(key, change)
+
+    def start(self, key: str, count: int) -> None:
+        """Fires with large payloads have left their queue."""
+        self._queue(key, -count)
 
     def end(self, key: str, count: int, timeouts: int, now: float) -> Pair | None:
         """Attempts have ended. Gives their tenant and host if it has begun to answer."""
-        self.add(key, -count)
+        self._lease(key, -count)
         lane = lane_of(key)
         for pool in self.pools.of.get(lane.task, ()):
             self._rates[pool] = (self.rate(pool, now) + count / _RATE_MEMORY, now)
@@ -142,10 +152,16 @@ class Shares:
                 if (room := min(1, self.room(share, True, 0))) <= 0:
                     return Shortage(share, True)
             count = min(count, room)
+        if bulk := BULK_OF.get(lane.kind):
+            if (room := self.room(share := ("bulk", pools[-1], "", ""), False, 0)) <= 0:
+                return Shortage(share)
+            count = min(count, -(-room // bulk))
         return count
 
     def room(self, share: Share, first_try: bool, priority: int) -> int:
         kind, pool, tenant, _ = share
+        if kind == "bulk":
+            return BULK_IN_QUEUE - self._held.get(share, 0)
         free, ahead = self._free(pool), self._look_ahead(pool)
         if ahead is not None:
             # An executor takes from each task's queue in turn, whatever the fires' priority.
@@ -158,6 +174,21 @@ class Shares:
         factor, held = FACTORS[kind] * (1 + first_try), self._held.get(share, 0)
         # The most that keeps `held + added <= factor * (free - added)`, and one to begin with.
         return max(int((factor * free - held) / (1 + factor)), int(held == 0 < free))
+
+    def _lease(self, key: str, change: int) -> None:
+        if not (change := _changed(self._leased, key, change)):
+            return
+        lane = lane_of(key)
+        self._count(self._shares_of(lane), change)
+        if pools := self.pools.of.get(lane.task):
+            if pools[0] not in self._priorities:
+                self._priorities[pools[0]] = Counter()
+            self._priorities[pools[0]][lane.priority] += change
+
+    def _queue(self, key: str, change: int) -> None:
+        lane, change = lane_of(key), _changed(self._queued, key, change)
+        if change and (pools := self.pools.of.get(lane.task)):
+            self._count([("bulk", pools[-1], "", "")], change * BULK_OF[lane.kind])
 
     def _free(self, pool: Pool) -> int:
         return self.pools.slots[pool] - self._held.get(("pool", pool, "", ""), 0)
@@ -195,6 +226,15 @@ class Shares:
         for share in shares:
             if (count := held.pop(share, 0) + change) > 0:
                 held[share] = count
+
+
+def _changed(counts: dict[str, int], key: str, change: int) -> int:
+    """Changes a count, but not to below zero, and says by how much."""
+    before = counts.pop(key, 0)
+    if (after := before + change) > 0:
+        counts[key] = after
+        return change
+    return -before
 
 
 def _shares_by_standing(pool: Pool, pair: Pair, standing: Standing) -> list[Share]:

@@ -11,6 +11,8 @@ from ..jobs.definition import Definition
 # Kinds of lane. No hold stops an alert's message. The others go by the size of the payload.
 ALERT, LARGE, HUGE = "alert", "large", "huge"
 LARGE_FROM, HUGE_FROM = 8192, 65536
+# The most that a payload of the kind can have, in units of 64 KiB.
+BULK_OF = {LARGE: 1, HUGE: 4}
 
 
 class Lane(NamedTuple):

@@ -14,12 +14,13 @@ T = TypeVar("T")
 
 class News(Struct, omit_defaults=True):
     origin: str = ""
-    # These five are by lane.
+    # These six are by lane.
     pending: dict[str, datetime] = {}  # the earliest due time of some new fires
     heads: dict[str, datetime] = {}
     leased: dict[str, int] = {}  # more, or fewer, fires are leased
     ended: dict[str, int] = {}  # attempts that ended
     timeouts: dict[str, int] = {}  # those among them that ran into their timeout
+    started: dict[str, int] = {}  # attempts that began, only where payloads are large
     roster_changed: bool = False
     troubles: list[str] = []  # sent alone, with each heartbeat, while the origin has any
     limits: list[tuple[str, str]] = []  # tenant and name: put or deleted
@@ -35,7 +36,7 @@ class News(Struct, omit_defaults=True):
 
     def halves(self) -> "list[News]":
         """The same in two messages, or none if there is only one lane to tell of."""
-        lanes = dict.fromkeys([*self.pending, *self.heads, *self.leased, *self.ended])
+        lanes = {**self.pending, **self.heads, **self.leased, **self.ended, **self.started}
         first = set(islice(lanes, len(lanes) // 2))
         return [self._of(first), self._of(lanes.keys() - first)] if first else []
 
@@ -50,8 +51,9 @@ class News(Struct, omit_defaults=True):
             leased=part(self.leased),
             ended=part(self.ended),
             timeouts=part(self.timeouts),
+            started=part(self.started),
         )
 
     def __bool__(self) -> bool:
-        of_fires = self.pending or self.heads or self.leased or self.ended
+        of_fires = self.pending or self.heads or self.leased or self.ended or self.started
         return bool(of_fires or self.roster_changed or self.limits or self.lifted)

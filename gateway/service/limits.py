@@ -6,8 +6,8 @@ from ...domain.limits import define_limit, limit_arguments
 from ...domain.models import Limit, Page
 from ...domain.requests import LimitRequest
 from ...store import limits
+from ...store.backlog import use_of_limits
 from ...store.database import Database
-from ...store.fires.backlog import use_of_limits
 from ...store.jobs.stored import lock_names
 from ...store.limits import LimitKey
 from ...store.session import Session

@@ -11,10 +11,9 @@ from ...domain.models import Lateness, NodeInfo, Page, Stats, StatsPoint, TaskIn
 from ...domain.problems import Invalid
 from ...domain.requests import StatsQuery
 from ...domain.timing.durations import format_duration, parse_duration
-from ...store import stats
+from ...store import backlog, stats
+from ...store.backlog import Backlog
 from ...store.database import Database
-from ...store.fires import backlog
-from ...store.fires.backlog import Backlog
 
 POINTS = 60
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from ...domain.claiming.allowance import Leased
 from ..session import Session
 from ..statements import statements_of
 
@@ -76,5 +77,5 @@ async def first_due(
     )
 
 
-async def leased_by_lane(session: Session) -> dict[str, int]:
-    return {row["lane"]: row["count"] for row in await session.records(SQL["leased_by_lane"])}
+async def leased_by_lane(session: Session) -> list[Leased]:
+    return await session.rows(SQL["leased_by_lane"], Leased)

@@ -20,4 +20,5 @@ SELECT lane, (
 FROM unnest(:lanes::text[], :since::timestamptz[]) AS lanes (lane, since);
 
 -- name: leased_by_lane
-SELECT lane, count(*) FROM leases GROUP BY lane;
+SELECT lane, count(started_at) AS running, count(*) - count(started_at) AS claimed FROM leases
+GROUP BY lane;

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from ...domain.firing.endings import cancelled
-from ...domain.firing.lanes import lane_of
+from ...domain.firing.lanes import BULK_OF, lane_of
 from ...domain.wire import Claim, Held, Release, Start
 from ..database import Database
 from ..jobs.stored import lock_free_jobs
@@ -79,6 +79,8 @@ async def _grant(
     places: set[int] = set()
     for granted in by_lane:
         session.tallies[granted.lane].count_starts(len(granted.places), granted.lateness)
+        if lane_of(granted.lane).kind in BULK_OF:
+            session.news.started[granted.lane] = len(granted.places)
         places.update(granted.places)
     if len(places) == len(claims):
         return []

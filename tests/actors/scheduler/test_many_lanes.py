@@ -9,8 +9,7 @@ import pytest
 from loadtest.faults.link import Link
 from tests.support.installation import eventually
 from tests.support.tasks import Task, no_fires_left
-from tickwheel.store import database
-from tickwheel.store.fires import backlog
+from tickwheel.store import backlog, database
 from tickwheel.store.statements import Statement
 
 LIMITS = """INSERT INTO limits (tenant, name, rate, per, start_times, start_counts)

@@ -8,7 +8,7 @@ from tickwheel.domain.claiming.dealer import Dealer
 from tickwheel.domain.claiming.pools import Pools
 from tickwheel.domain.claiming.roster import ExecutorEntry, Roster
 from tickwheel.domain.claiming.shares import Shares
-from tickwheel.domain.firing.lanes import lane_of
+from tickwheel.domain.firing.lanes import BULK_OF, lane_of
 
 NOW = 1_800_000_000.0
 DUE = datetime.fromtimestamp(NOW - 1, UTC)
@@ -30,7 +30,7 @@ class Rounds:
     def __init__(self, *executors, owners=1):
         self.shares, self.owners, self.now = Shares(), owners, NOW
         self.dealer = Dealer(self.shares, NOW)
-        self.pending, self.leased = Counter(), Counter()
+        self.pending, self.leased, self.running = Counter(), Counter(), Counter()
         self.limits = {}  # by name: the concurrency of all keys, and of each
         self.order = []  # the lane of each fire that was claimed
         self.looked_at = 0  # lanes that a statement would have named
@@ -46,8 +46,15 @@ class Rounds:
             self.shares.see(lane_of(key), self.now)
         self.dealer.admit(dict.fromkeys(lanes, DUE))
 
+    def start(self, key, count):
+        self.running[key] += count
+        if lane_of(key).kind in BULK_OF:
+            self.shares.start(key, count)
+
     def end(self, key, count=None, *, timed_out=False):
         count = count or self.leased[key]
+        self.start(key, max(0, count - self.running[key]))
+        self.running -= {key: count}
         self.leased -= {key: count}
         if pair := self.shares.end(key, count, count * timed_out, self.now):
             self.dealer.answers_again(pair)

@@ -98,6 +98,23 @@ def test_a_round_has_only_a_few_large_payloads():
     assert rounds_of[1] == {lane("b", kind=HUGE): 8}
 
 
+def test_a_queue_has_only_a_few_large_payloads_and_gets_more_as_they_start():
+    rounds = Rounds((1000, "t"), (1000, "u"))
+    heavy = lane(kind=HUGE)
+    rounds.add([heavy], 800)
+    assert rounds.claim() == {heavy: 32}
+
+    rounds.add([lane("b"), lane("b", "u", kind=HUGE)])
+    rounds.start(heavy, 5)
+    assert rounds.claim() == {heavy: 5, lane("b"): 1, lane("b", "u", kind=HUGE): 1}
+
+    rounds.end(heavy, 5)
+    assert rounds.claim() == {}
+
+    rounds.shares.recount(rounds.shares.pools, rounds.leased, {heavy: 30})  # news was lost
+    assert rounds.claim() == {heavy: 2}
+
+
 def test_a_flood_of_lanes_is_bounded_keeps_no_other_flow_out_and_is_swept_again(monkeypatch):
     monkeypatch.setattr(due_lanes, "CAPACITY", 2000)
     rounds = Rounds((32, "t"))

@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from ...domain.firing.lanes import lanes_of_tenant
-from ..session import Session
-from ..statements import columns, statements_of
+from ..domain.firing.lanes import lanes_of_tenant
+from .session import Session
+from .statements import columns, statements_of
 
 SQL = statements_of(__file__)
 
