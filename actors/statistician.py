@@ -6,11 +6,11 @@ of them, and history is what is exact.
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import suppress
+from copy import deepcopy
 from datetime import UTC, datetime
 
-from ..domain.firing.lanes import lane_of
 from ..domain.firing.tally import Tally
 from ..domain.models import WEBHOOK
 from ..domain.problems import Unavailable
@@ -37,21 +37,28 @@ def _rest(began: float) -> float:
 
 class Statistician:
     def __init__(self, db: Database, membership: Membership, owner: Owner) -> None:
-        self.totals = {WEBHOOK: Tally(), "task": Tally()}
         self.backlog: list[Backlog] = []  # of the cluster, on one node
         self._db = db
         self._membership = membership
         self._owner = owner
-        self._new: defaultdict[str, Tally] = defaultdict(Tally)  # by tenant
+        self._new: dict[tuple[str, str], Tally] = {}  # by tenant and task
+        self._earlier = {WEBHOOK: Tally(), "task": Tally()}
         self._slots: dict[tuple[str, datetime], tuple[Tally, int]] = {}
         self._unsaved: set[tuple[str, datetime]] = set()
         self._unnoted: Counter[str] = Counter()  # the latest backlog, by tenant
 
     def count(self, session: Session) -> None:
-        for lane, tally in session.tallies.items():
-            tenant, task, *_ = lane_of(lane)
-            self.totals[kind_of(task)].add(tally)
-            self._new[tenant].add(tally)
+        for key, tally in session.tallies.items():
+            if (known := self._new.setdefault(key, tally)) is not tally:
+                known.add(tally)
+
+    @property
+    def totals(self) -> dict[str, Tally]:
+        """By kind, since the node started."""
+        totals = deepcopy(self._earlier)
+        for (_, task), tally in self._new.items():
+            totals[kind_of(task)].add(tally)
+        return totals
 
     def leased(self) -> int:
         return self._owner.shares.leased() if self._membership.buckets else 0
@@ -95,10 +102,11 @@ class Statistician:
         backlogs, self._unnoted = +self._unnoted, Counter()
         now = self._membership.clock.seconds()
         slot = datetime.fromtimestamp(now - now % stats.SLOT_SECONDS, UTC)
-        new, self._new = self._new, defaultdict(Tally)
-        for tenant in new.keys() | backlogs.keys():
+        self._earlier, new, self._new = self.totals, self._new, {}
+        idle = [((tenant, ""), Tally()) for tenant in backlogs]
+        for (tenant, _), added in (*new.items(), *idle):
             tally, due = self._slots.get((tenant, slot)) or (Tally(), 0)
-            tally.add(new[tenant])
+            tally.add(added)
             self._slots[tenant, slot] = (tally, max(due, backlogs[tenant]))
             self._unsaved.add((tenant, slot))
         if self._unsaved:

@@ -16,7 +16,7 @@ SQL = statements_of(__file__)
 
 # A request may read this many fires, where a lane counts for several.
 QUICK = 100_000
-LANE_WEIGHT = 20
+LANE_WEIGHT = 50
 
 _ALL_LANES = "", "\x7f"
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import asyncpg
 from asyncpg import Record
 
+from ..domain.firing.lanes import lane_of
 from ..domain.firing.news import News
 from ..domain.firing.tally import Tally
 from .statements import Statement
@@ -23,7 +24,10 @@ class Session:
         self.fetch = connection.fetch
         self.fetchval = connection.fetchval
         self.news = News()
-        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)  # by lane
+        self.tallies: defaultdict[tuple[str, str], Tally] = defaultdict(Tally)  # by tenant and task
+
+    def tally(self, lane: str) -> Tally:
+        return self.tallies[lane_of(lane)[:2]]
 
     async def run(self, statement: Statement, /, **values: object) -> None:
         await self.execute(statement.text, *statement.arguments(values))

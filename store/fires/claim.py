@@ -117,7 +117,7 @@ async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict
         async with db.transaction() as session:
             await set_aside(session, unreadable)
             for row, _ in unreadable:
-                session.tallies[row.lane].unreadable += 1
+                session.tally(row.lane).unreadable += 1
     return fires
 
 

@@ -31,9 +31,9 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
     recorded = await session.row(SQL["record"], _Recorded, **columns(endings, Ending))
     applied = [endings[position - 1] for position in recorded.positions]
     incidents = [Incident(job_id, "recovered") for job_id in recorded.recovered]
-    ended, timeouts, tallies = session.news.ended, session.news.timeouts, session.tallies
+    ended, timeouts = session.news.ended, session.news.timeouts
     for ending, lane in zip(applied, recorded.lanes, strict=True):
-        tally = tallies[lane]
+        tally = session.tally(lane)
         tally.count_outcome(ending.status, ending.occurrences)
         if ending.lost or ending.excused:  # says nothing of the task's speed or the host
             session.news.count_leased(lane, -1)
@@ -93,6 +93,6 @@ async def record_successes(session: Session, reports: Sequence[Report]) -> set[i
     for row in rows:
         lane, fences = row["lane"], row["fences"]
         recorded.update(fences)
-        session.tallies[lane].count_outcome("SUCCEEDED", len(fences))
+        session.tally(lane).count_outcome("SUCCEEDED", len(fences))
         session.news.ended[lane] = session.news.ended.get(lane, 0) + len(fences)
     return recorded

@@ -66,7 +66,7 @@ async def _settle(session: Session, heads: Sequence[DueHead]) -> None:
         except Exception as error:  # one bad row must not stop the others
             unreadable.append((head, f"its stored schedule cannot be read: {error!s:.500}"))
             added.append(set_aside(head))
-            session.tallies[head.lane].unreadable += 1
+            session.tally(head.lane).unreadable += 1
             continue
         if fires and takes_turns(head.overlap):
             serial.append(head.job_id)

@@ -78,7 +78,7 @@ async def _grant(
     )
     places: set[int] = set()
     for granted in by_lane:
-        session.tallies[granted.lane].count_starts(len(granted.places), granted.lateness)
+        session.tally(granted.lane).count_starts(len(granted.places), granted.lateness)
         if lane_of(granted.lane).kind in BULK_OF:
             session.news.started[granted.lane] = len(granted.places)
         places.update(granted.places)
