@@ -18,6 +18,7 @@ class Caller(Struct, frozen=True, kw_only=True):
     tasks: list[str] | None = None
     max_active_jobs: int | None = None
     max_request_rate: int | None = None
+    held: list[str] = []  # the tasks on hold, or `*`, when the key was checked
 
 
 class Call(Struct, frozen=True):

@@ -100,7 +100,7 @@ class Creation:
                     if stored := await find_keys(session, [key]):
                         return first_answer(key, stored[0], kind)
             raise
-        views = [new_job_view(job, roster) for job in jobs]
+        views = [new_job_view(job, caller, roster) for job in jobs]
         add_warnings(views, caller, roster)
         add_schedule_warnings(views, requests)
         answer = answer_of(views)

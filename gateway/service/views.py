@@ -11,6 +11,7 @@ from msgspec import Raw
 from ...domain.callers import Caller
 from ...domain.claiming.allowance import Allowance
 from ...domain.claiming.roster import Roster
+from ...domain.holds import ALL_TASKS
 from ...domain.ids import fire_id_of, trace_id_of
 from ...domain.jobs.api_fields import field_name, job_arguments
 from ...domain.jobs.definition import Definition
@@ -53,13 +54,17 @@ def run_view(run: StoredRun) -> Run:
     )
 
 
-def new_job_view(job: NewJob, roster: Roster) -> Job:
+def new_job_view(job: NewJob, caller: Caller, roster: Roster) -> Job:
     status: JobStatus = "PAUSED" if job.paused else "SCHEDULED"
     view = _job(job.id, job.definition, status, 1, job.created_at, job.created_at)
     if not job.paused:
         view.next_run_at = max(job.first, job.created_at)
-        if job.first <= job.created_at and job.definition.task not in roster.executors:
-            _set_waiting(view, waiting.for_worker(job.definition.task))
+        if job.first <= job.created_at:
+            task = job.definition.task
+            if (hold := ALL_TASKS if ALL_TASKS in caller.held else task) in caller.held:
+                _set_waiting(view, waiting.for_hold(hold))
+            elif task not in roster.executors:
+                _set_waiting(view, waiting.for_worker(task))
     return view
 
 

@@ -41,6 +41,7 @@ WHERE :tenant::text IS NULL OR tenant = :tenant ORDER BY tenant, created_at;
 UPDATE api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = :key_id RETURNING true;
 
 -- name: authenticate
-SELECT k.hash, k.tenant, k.id AS key_id, k.read_only, t.tasks, t.max_active_jobs, t.max_request_rate
+SELECT k.hash, k.tenant, k.id AS key_id, k.read_only, t.tasks, t.max_active_jobs, t.max_request_rate,
+    ARRAY(SELECT task FROM holds WHERE tenant = k.tenant) AS held
 FROM api_keys k, LATERAL (SELECT * FROM tenants WHERE name = k.tenant LIMIT 1) t
 WHERE k.revoked_at IS NULL AND k.hash = ANY (:hashes);

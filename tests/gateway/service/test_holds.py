@@ -120,3 +120,18 @@ async def test_the_answer_waits_for_a_statement_that_has_the_claim(tw, under_way
         assert not put.done()
     await put
     assert await leased(tw) == left
+
+
+@pytest.mark.parametrize("hold", ["t", "*"])
+async def test_the_answer_to_a_create_tells_of_a_hold_as_a_later_read_does(tw, hold):
+    await tw.put(f"/v1/holds/{hold}", {})
+    due = {"type": "t"}
+    later = due | {"schedule": {"delay": "1h"}}
+    jobs = await tw.create_many([due, later, due | {"paused": True}, {"type": "u"}])
+
+    assert (jobs[0]["waiting"]["reason"], jobs[0]["waitingFor"]) == ("hold", "limit")
+    for job in jobs:
+        assert job["waiting"] == (await tw.job(job))["waiting"]
+    assert (await (await tw.tenant("other")).create(**due))["waitingFor"] == "worker"
+    await tw.delete(f"/v1/holds/{hold}")
+    assert (await tw.create(**due))["waitingFor"] == "worker"
