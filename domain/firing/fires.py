@@ -71,16 +71,19 @@ def first_fire(
 
 
 def manual_fire(
-    job: StoredJob, origin: Origin, scheduled_for: datetime, due_at: datetime
+    job: StoredJob, origin: Origin, scheduled_for: datetime, due_at: datetime, lane: str = ""
 ) -> NewFire:
-    """A trigger means now: it runs despite a pause, and only within the job's deadline."""
+    """A trigger means now: it runs despite a pause, and only within the job's deadline.
+
+    `lane` is for a job whose payload has been left out.
+    """
     triggered = origin == "trigger"
     ignores_pause = triggered and job.paused
     return NewFire(
         job_id=job.id,
         scheduled_for=scheduled_for,
         due_at=due_at,
-        lane=lane_key(job.tenant, job.definition),
+        lane=lane or lane_key(job.tenant, job.definition),
         bucket=bucket_of(job.id),
         state=waiting_state(paused=job.paused, ignores_pause=ignores_pause),
         origin=origin,

@@ -11,6 +11,7 @@ from ...actors.membership import Membership
 from ...domain.callers import Answer, Call
 from ...domain.firing.endings import skipped
 from ...domain.firing.fires import NewFire, manual_fire
+from ...domain.firing.lanes import lane_key
 from ...domain.firing.settling import Skip
 from ...domain.firing.turns import skips_while_busy, takes_turns
 from ...domain.ids import as_uuid, fire_id_of, trigger_time
@@ -132,12 +133,14 @@ class ManualFires:
             return Replayed(count=len(found), more=more, dry_run=True)
 
         owners: dict[str, StoredJob] = {}
+        lanes: dict[str, str] = {}
         job_ids = sorted({job_id for _, job_id in found})
         for start in range(0, len(job_ids), _REPLAY_STEP):
             for job in await lock_jobs(session, tenant, job_ids[start : start + _REPLAY_STEP]):
                 if job.status != "CANCELLED":
                     check_task_allowed(call.caller, job.definition.task)
                     # Only what places a fire is kept: 50,000 payloads might not fit in memory.
+                    lanes[job.id] = lane_key(tenant, job.definition)
                     job.definition = replace(job.definition, payload=b"")
                     owners[job.id] = job
         letters = await dead_letters.take_dead_letters(
@@ -145,7 +148,7 @@ class ManualFires:
         )
         now, gap = self._clock.now(), timedelta(seconds=1 / request.rate)
         replays = [
-            manual_fire(owners[job_id], "replay", at, now + n * gap)
+            manual_fire(owners[job_id], "replay", at, now + n * gap, lanes[job_id])
             for n, (job_id, at) in enumerate(letters)
         ]
         counts = Counter(job_id for job_id, _ in letters)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.installation import FAILURE, SUCCESS, eventually
 from tests.support.tasks import QUICK, Task, no_fires_left, rewind, runs_reach, shows, waits_for
+from tickwheel.domain.firing.lanes import lane_of
 
 YEARLY = {"cron": "@yearly"}
 
@@ -179,3 +180,15 @@ async def test_under_load_nothing_starts_after_the_answer_and_nothing_is_lost(tw
 
     await no_fires_left(tw)
     assert [attempt.fire.attempt for attempt in task.attempts] == [1] * 2000
+
+
+async def test_a_replay_waits_in_the_lane_of_its_payloads_size(tw):
+    await tw.executor({"t": Task(FAILURE)})
+    for size in (10, 10_000, 100_000):
+        await tw.finished(await tw.create(type="t", maxRetries=0, payload="x" * size))
+    await tw.put("/v1/holds/t", {})
+
+    await tw.post("/v1/dead-letters/replay", {"all": True})
+
+    lanes = await tw.sql("SELECT lane FROM fires ORDER BY job_id")
+    assert [lane_of(lane).kind for (lane,) in lanes] == ["", "large", "huge"]
