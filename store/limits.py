@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..domain.limits import LimitDefinition
 from .session import Session
-from .statements import statements_of
+from .statements import columns, statements_of
 
 SQL = statements_of(__file__)
 
@@ -35,5 +35,5 @@ async def read_limits(
     return {found: LimitDefinition(*values) for found, *values in rows}
 
 
-async def existing_limits(session: Session, tenant: str, names: Collection[str]) -> set[str]:
-    return set(await session.column(SQL["existing_limits"], tenant=tenant, names=list(names)))
+async def existing_limits(session: Session, keys: Collection[LimitKey]) -> set[LimitKey]:
+    return set(await session.rows(SQL["existing_limits"], LimitKey, **columns(keys, LimitKey)))

@@ -13,4 +13,5 @@ SELECT name, concurrency, rate, per, key_concurrency, key_rate, key_per FROM lim
 WHERE tenant = :tenant AND name BETWEEN :first AND :last ORDER BY name;
 
 -- name: existing_limits
-SELECT name FROM limits WHERE tenant = :tenant AND name = ANY (:names);
+SELECT l.* FROM unnest(:tenant::text[], :name::text[]) AS k (tenant, name), LATERAL (
+    SELECT tenant, name FROM limits WHERE tenant = k.tenant AND name = k.name LIMIT 1) l;

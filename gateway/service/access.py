@@ -113,9 +113,10 @@ def check_task_allowed(caller: Caller, task: str) -> None:
         )
 
 
-async def check_limits_exist(session: Session, tenant: str, names: set[str | None]) -> None:
-    if wanted := {name for name in names if name}:
-        for name in sorted(wanted - await limits.existing_limits(session, tenant, wanted)):
+async def check_limits_exist(session: Session, named: set[tuple[str, str | None]]) -> None:
+    """Each is a tenant, and the `limitName` of one of its jobs."""
+    if wanted := {limits.LimitKey(tenant, name) for tenant, name in named if name}:
+        for _, name in sorted(wanted - await limits.existing_limits(session, wanted)):
             raise Invalid(
                 f"`limitName`: there is no limit `{name}`; make it with PUT /v1/limits/{name}",
                 code="unknown_limit",

@@ -120,11 +120,8 @@ class Creation:
 
 
 async def store_orders(session: Session, orders: Sequence[Order]) -> None:
-    limits: dict[str, set[str | None]] = {}
-    for caller, jobs, _ in orders:
-        limits.setdefault(caller.tenant, set()).update([job.definition.limit_name for job in jobs])
-    for tenant, names in limits.items():
-        await check_limits_exist(session, tenant, names)
+    limits = {(job.tenant, job.definition.limit_name) for order in orders for job in order.jobs}
+    await check_limits_exist(session, limits)
     await check_quotas(session, [(order.caller, len(order.jobs)) for order in orders])
     if new := [job for order in orders for job in order.jobs]:
         await insert_jobs(session, new)

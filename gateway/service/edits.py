@@ -230,11 +230,11 @@ async def _apply(session: Session, call: Call, changes: Sequence[Change], now: d
     if not changes:
         return
     limits = {
-        new.definition.limit_name
+        (new.tenant, new.definition.limit_name)
         for old, new, *_ in changes
         if new.definition.limit_name != old.definition.limit_name
     }
-    await check_limits_exist(session, call.caller.tenant, limits)
+    await check_limits_exist(session, limits)
     await change_jobs(session, changes, now)
     events = []
     for old, new, first, _ in changes:

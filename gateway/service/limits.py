@@ -49,7 +49,7 @@ class Limits:
 
 async def _take_turn(session: Session, call: Call, name: str) -> None:
     await lock_names(session, call.caller.tenant, [name])
-    found = await limits.existing_limits(session, call.caller.tenant, [name])
+    found = await limits.existing_limits(session, [LimitKey(call.caller.tenant, name)])
     check_conditions(call, "limit", exists=bool(found))
 
 

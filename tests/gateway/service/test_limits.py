@@ -1,5 +1,7 @@
 """What a limit and a job's key may be. tests/actors/scheduler/ has what they do to fires."""
 
+import asyncio
+
 import pytest
 
 from tests.support.requests import LATER, problem
@@ -71,3 +73,15 @@ async def test_a_key_needs_a_limit_also_after_an_edit(tw):
         assert problem(await tw.request(method, "/v1/jobs/j", body), 422)["field"] == "limitKey"
     await tw.patch("/v1/jobs/j", {"limitName": None, "limitKey": None})
     problem(await tw.request("PATCH", "/v1/jobs/j", {"limitKey": "k"}), 422)
+
+
+async def test_tenants_that_share_a_commit_can_name_only_their_own_limits(tw):
+    other = await tw.tenant("other")
+    await other.put("/v1/limits/fax", {"rate": 1})
+    asks = [(api, name) for api in (tw, other) for name in ("mail", "fax")] * 10
+
+    replies = await asyncio.gather(
+        *(api.request("POST", "/v1/jobs", LATER | {"limitName": name}) for api, name in asks)
+    )
+
+    assert [reply.status for reply in replies] == [201, 422, 422, 201] * 10
