@@ -2,6 +2,8 @@
 
 -- name: count
 -- By tenant and task, or by each of `limits`. Without a `way` in, it counts only what is leased.
+-- Tasks share the room of a key or a limit in proportion to what they have waiting. Their parts are
+-- rounded up, since a task that is told 0 may be given no worker at all.
 WITH by_lane AS (
     SELECT lane, count(*) AS due, min(due_at) AS oldest, 0 AS running
     FROM unnest('{pending,head}'::fire_state[]) AS wanted, LATERAL (
@@ -29,19 +31,28 @@ WITH by_lane AS (
             split_part(lane, ' ', 4) AS name, split_part(lane, ' ', 7) AS key) parts
     WHERE :limits::text[] IS NULL OR name IN (SELECT unnest(:limits))
     GROUP BY tenant, name, key, task
+), within_keys AS (
+    SELECT *, sum(due - held) OVER (PARTITION BY tenant, name, key) AS key_wants FROM by_key
 ), by_limit AS (
-    SELECT tenant, CASE WHEN :limits IS NULL THEN task ELSE name END AS subject, min(oldest) AS oldest,
-        sum(lanes) AS lanes, sum(due) AS due, sum(running) AS running, sum(held) AS held,
-        greatest(0, least(
-            sum(greatest(0, least(due - held, key_concurrency - key_running, key_starts))),
-            min(concurrency - limit_running), min(starts))) AS ready
-    FROM by_key LEFT JOIN LATERAL (SELECT * FROM limit_on(lane) WHERE name <> '' OFFSET 0) l ON true
+    SELECT tenant, name, CASE WHEN :limits IS NULL THEN task ELSE name END AS subject,
+        min(oldest) AS oldest, sum(lanes) AS lanes, sum(due) AS due, sum(running) AS running,
+        sum(held) AS held,
+        sum(CASE WHEN key_room < key_wants AND due > held
+                 THEN (due - held) * greatest(0, key_room) / key_wants ELSE due - held END) AS wants,
+        least(min(concurrency - limit_running), min(starts)) AS room
+    FROM within_keys
+    LEFT JOIN LATERAL (SELECT * FROM limit_on(lane) WHERE name <> '' OFFSET 0) l ON true,
+    LATERAL (SELECT least(key_concurrency - key_running, key_starts) AS key_room) own
     GROUP BY tenant, name, subject
+), within_limits AS (
+    SELECT *, ceil(round(CASE WHEN room < sum(wants) OVER whole AND wants > 0
+        THEN wants * greatest(0, room) / sum(wants) OVER whole ELSE wants END, 9)) AS ready
+    FROM by_limit WINDOW whole AS (PARTITION BY tenant, name)
 )
 SELECT tenant, subject AS name, sum(due)::bigint AS due, sum(ready)::bigint AS ready,
     min(oldest) AS oldest, sum(running)::bigint AS running, sum(held)::bigint AS held,
     sum(lanes)::bigint AS lanes
-FROM by_limit GROUP BY tenant, subject;
+FROM within_limits GROUP BY tenant, subject;
 
 -- name: way_in
 SELECT CASE

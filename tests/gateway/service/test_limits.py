@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.requests import LATER, problem
+from tests.support.tasks import shows
 
 LIMITED = LATER | {"limitName": "mail"}
 
@@ -85,3 +86,25 @@ async def test_tenants_that_share_a_commit_can_name_only_their_own_limits(tw):
     )
 
     assert [reply.status for reply in replies] == [201, 422, 422, 201] * 10
+
+
+@pytest.mark.parametrize(
+    ("limit", "a", "b", "waiting"),
+    [
+        ({"concurrency": 4}, 3, 1, 8),
+        ({"rate": 8}, 6, 2, 4),
+        ({"perKey": {"concurrency": 4}}, 3, 1, 8),
+        ({"concurrency": 4, "perKey": {"rate": 8}}, 3, 1, 8),
+        ({"perKey": {"concurrency": 1}}, 1, 1, 11),
+        ({"concurrency": 100}, 9, 3, 0),
+    ],
+)
+async def test_tasks_divide_the_room_that_they_share(tw, limit, a, b, waiting):
+    await tw.put("/v1/limits/mail", limit)
+    await tw.put("/v1/holds/c", {})
+    keyed = {"limitName": "mail", "limitKey": "k"}
+    await tw.create_many([keyed | {"type": task} for task in "aaabc" * 3])
+
+    for task, ready in {"a": a, "b": b, "c": 0}.items():
+        await shows(tw, "tasks", task, ready=ready)
+    await shows(tw, "limits", "mail", waiting=waiting)
