@@ -25,7 +25,10 @@ class Limits:
         async with self._db.transaction() as session:
             await _take_turn(session, call, name)
             await limits.put_limit(session, LimitKey(tenant, name), limit)
-            return (await _views(session, tenant, name))[0]
+        # A large backlog takes long to count, and nothing starts under a limit that is locked.
+        async with self._db.session() as session:
+            use = await use_of_limits(session, tenant, [name])
+        return Limit(name=name, **limit_arguments(limit), **use[name]._asdict())
 
     async def get(self, call: Call, name: str) -> Limit:
         async with self._db.session() as session:

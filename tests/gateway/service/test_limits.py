@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.installation import eventually
 from tests.support.requests import LATER, problem
 from tests.support.tasks import shows
 
@@ -108,3 +109,12 @@ async def test_tasks_divide_the_room_that_they_share(tw, limit, a, b, waiting):
     for task, ready in {"a": a, "b": b, "c": 0}.items():
         await shows(tw, "tasks", task, ready=ready)
     await shows(tw, "limits", "mail", waiting=waiting)
+
+
+async def test_a_put_has_let_go_of_the_limit_while_it_counts_what_waits(tw):
+    async with tw.db.transaction(30) as session:
+        await session.execute("LOCK TABLE backlogs")
+        put = asyncio.create_task(tw.put("/v1/limits/mail", {"rate": 7}))
+        await eventually(lambda: tw.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        ((rate,),) = await tw.sql("SELECT rate FROM limits FOR UPDATE NOWAIT")
+    assert rate == (await put)["rate"] == 7
