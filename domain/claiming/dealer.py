@@ -16,7 +16,7 @@ from .hosts import Pair
 from .line import Line
 from .parking import Parking
 from .pools import Pool
-from .shares import Shares, Shortage
+from .shares import OF_SLOTS, Shares, Shortage
 
 # Large payloads take long to send, and all others wait meanwhile. So a round has 2 MiB of them.
 BULK = 32
@@ -33,6 +33,7 @@ class Dealer:
         self._wanted: dict[str, int] = {}
         self._rations: dict[str, int] = {}  # of lanes that share a little room
         self._served: list[str] = []
+        self._woken: list[str] = []  # that may have a turn at a limit, and have yet to use it
         self._put_off: list[str] = []
         self._bulk = 0
         self._moved = False
@@ -65,8 +66,15 @@ class Dealer:
         shares = self._shares
         shares.begin_round(now)
         self._wanted, self._bulk, self._moved = {}, BULK, False
+        served, self._served = self._served, []
+        for key in served:
+            if rule := self.parking.outranked_at(key, lane_of(key)):
+                self._park(key, rule)  # before it wakes the others
+            else:
+                self._served.append(key)
         for key in self.parking.wake(now):
             self._line_up(key)
+            self._woken.append(key)
         for shortage in list(self._short):
             if (room := min(most, shares.room(*shortage))) > 0:
                 keys = self._short[shortage].take(room)
@@ -87,6 +95,7 @@ class Dealer:
                 del self._ready[pool]
         while self._put_off:
             self._line_up(self._put_off.pop(), first=True)
+        self._find_stand_ins()
         return self._wanted if self._wanted or self._moved else None
 
     def within(self, allowance: Allowance, wanted: Mapping[str, int]) -> dict[str, int]:
@@ -97,7 +106,7 @@ class Dealer:
             part = count
             for rule in allowance.rules.get(key, ()):
                 # Keys take turns, so each gets no more than an even part of what the limit has.
-                among = rivals[rule] + self.parking.waiting_for(rule)
+                among = rivals[rule] + self.parking.rivals_of(lane_of(key), rule)
                 part = min(part, -(-allowance.left[rule].count // among))
                 rivals[rule] -= 1
             if part:
@@ -142,7 +151,8 @@ class Dealer:
             return 0
         allowed = self._shares.allow(lane, min(count, self._bulk // bulk) if bulk else count)
         if isinstance(allowed, Shortage):
-            self.parking.pass_over(key)
+            if allowed.share[0] not in OF_SLOTS:
+                self.parking.pass_over(key)
             self._short.setdefault(allowed, Line()).add(key)
             if lane.host:
                 self._short_at.setdefault((lane.tenant, lane.host), {})[key] = allowed
@@ -152,11 +162,21 @@ class Dealer:
         self._wanted[key] = allowed
         return allowed
 
+    def _find_stand_ins(self) -> None:
+        """A lane that waits for a slot must not keep its limit from those that have one."""
+        woken, self._woken, has_slot = self._woken, [], self._shares.has_slot
+        for key in woken:
+            if key in self._wanted or not self.parking.has_a_turn(key):
+                continue
+            if has_slot(key):
+                self._woken.append(key)
+            elif other := self.parking.stand_in(key, has_slot):
+                self._line_up(other)
+                self._woken.append(other)
+                self._moved = True
+
     def _line_up(self, key: str, *, first: bool = False) -> None:
-        lane, pools = lane_of(key), self._shares.pools
-        if lane.task not in pools.of:
-            self.parking.pass_over(key)
-        if (pool := pools.widest(lane.task)) not in self._ready:
+        if (pool := self._shares.pools.widest(lane_of(key).task)) not in self._ready:
             self._ready[pool] = Line()
         self._ready[pool].add(key, first=first)
 
@@ -173,5 +193,7 @@ class Dealer:
         self._line_up(key, first=True)
 
     def _park(self, key: str, rule: Rule) -> None:
-        if not self.parking.park(key, rule):
-            self.due.forget(key)
+        if self.due.may_park(key, self.parking.size):
+            self.parking.park(key, rule)
+        else:
+            self.parking.pass_over(key)

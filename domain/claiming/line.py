@@ -8,6 +8,7 @@ job of another task or one without a limit.
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from itertools import islice
+from operator import itemgetter
 
 from ..firing.lanes import Lane, lane_of
 
@@ -54,6 +55,11 @@ class Line:
             del self._tenants[lane.tenant]
         self._size -= 1
 
+    def below(self, lane: Lane) -> int:
+        """How many of its tenant's lanes have a lower priority."""
+        flows = self._tenants.get(lane.tenant, {})
+        return sum([len(keys) for flow, keys in flows.items() if flow[0] < lane.priority])
+
     def deal(self, budget: int, offer: Callable[[str, int], int]) -> None:
         """Offers even parts of `budget` to the first lanes, which leave the line.
 
@@ -90,3 +96,13 @@ class Line:
 
         self.deal(most, offer)
         return taken
+
+    def take_first(self, fits: Callable[[str], bool]) -> str | None:
+        """Only the first lane of each flow is asked whether it fits."""
+        for flows in self._tenants.values():
+            for flow in sorted(flows, key=itemgetter(0), reverse=True):
+                if fits(key := next(iter(flows[flow]))):
+                    flows[flow] = flows.pop(flow)
+                    self.remove(key)
+                    return key
+        return None

@@ -4,16 +4,16 @@ A rule is opened by news, or by the time at which its rate allows more. That wak
 What is read for their claim then closes it again, or says how many more to wake.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 from ..firing.lanes import Lane
 from .agenda import TICK
 from .allowance import Allowance, Rule, rules_of
+from .due_lanes import CAPACITY
 from .line import Line
 from .wheel import TimingWheel
 
-CAPACITY = 100_000
 # How many lanes a rule wakes at once, at most.
 WAKE = 1000
 # A later opening is left to `doubted`, which comes round well before it.
@@ -31,8 +31,15 @@ class Parking:
         self._wheel: TimingWheel[Rule] = TimingWheel(TICK, now, CAPACITY)
         self._openings: dict[Rule, float] = {}
 
-    def waiting_for(self, rule: Rule) -> int:
-        return len(self._lines.get(rule, ()))
+    def rivals_of(self, lane: Lane, rule: Rule) -> int:
+        """How many lanes wait for the rule with no lower a priority."""
+        line = self._lines.get(rule)
+        return len(line) - line.below(lane) if line else 0
+
+    def outranked_at(self, key: str, lane: Lane) -> Rule | None:
+        """A rule in the lane's way, for which lanes of a lower priority wait."""
+        rule = self.in_the_way(key, lane)
+        return rule if rule and self._lines[rule].below(lane) else None
 
     def in_the_way(self, key: str, lane: Lane) -> Rule | None:
         """A rule that is used up, or that others wait for whose turn comes first."""
@@ -42,24 +49,33 @@ class Parking:
                     return rule
         return None
 
-    def park(self, key: str, rule: Rule) -> bool:
-        """False if there is no room. A lane that was woken in vain keeps its place."""
+    def park(self, key: str, rule: Rule) -> None:
+        """A lane that was woken in vain keeps its place."""
         first = self._woken.get(key) == rule
         if first:
             del self._woken[key]
         self.pass_over(key)
-        if self.size >= CAPACITY:
-            return False
         if rule not in self._lines:
             self._lines[rule] = Line()
         self._lines[rule].add(key, first=first)
         self.size += 1
-        return True
 
     def pass_over(self, key: str) -> None:
         """Something else stops the lane. If it was woken, the next one gets its turn."""
         if (rule := self._woken.pop(key, None)) in self._open:
             self.open(rule)
+
+    def has_a_turn(self, key: str) -> bool:
+        """Whether a limit has woken the lane, and others wait behind it."""
+        rule = self._woken.get(key)
+        return rule is not None and rule[0] != "hold" and rule in self._open
+
+    def stand_in(self, key: str, fits: Callable[[str], bool]) -> str | None:
+        """Wakes one more lane for the rule at which this one has a turn."""
+        rule = self._woken[key]
+        if other := self._lines[rule].take_first(fits):
+            self._taken(rule, [other])
+        return other
 
     def dealt(self, key: str) -> None:
         self._woken.pop(key, None)
@@ -115,17 +131,20 @@ class Parking:
             if (line := self._lines.get(rule)) is None:
                 continue
             keys = line.take(min(count, WAKE))
-            self.size -= len(keys)
-            if not line:
-                del self._lines[rule]
-                self._open.discard(rule)
-            elif rule[0] == "hold":
+            self._taken(rule, keys)
+            if rule[0] == "hold":
                 self.open(rule, WAKE)
-            self._woken |= dict.fromkeys(keys, rule)
             yield from keys
 
     def next_deadline(self) -> float | None:
         return 0.0 if self._to_wake else self._wheel.next_deadline()
+
+    def _taken(self, rule: Rule, keys: list[str]) -> None:
+        self.size -= len(keys)
+        self._woken |= dict.fromkeys(keys, rule)
+        if not self._lines[rule]:
+            del self._lines[rule]
+            self._open.discard(rule)
 
     def _open_at(self, rule: Rule, opening: float) -> None:
         sooner = opening < self._openings.get(rule, self._now + _FURTHEST)

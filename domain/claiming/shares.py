@@ -34,6 +34,7 @@ FACTORS: dict[Kind, float] = {
     "hung": 1 / 3,
     "hangs": 1 / 15,
 }
+OF_SLOTS: frozenset[Kind] = frozenset(["pool", "tenant"])
 _OF_DOUBT: frozenset[Kind] = frozenset(["doubts", "its doubts", "doubted"])
 
 # Whatever is published waits behind the large payloads in its queue. So a pool has only 8 MiB of
@@ -157,6 +158,12 @@ class Shares:
                 return Shortage(share)
             count = min(count, -(-room // bulk))
         return count
+
+    def has_slot(self, key: str) -> bool:
+        """Whether the lane's tenant may take one more slot for its task."""
+        lane = lane_of(key)
+        shares = [share for share in self._shares_of(lane) if share[0] in OF_SLOTS]
+        return bool(shares) and all(self.room(share, False, lane.priority) > 0 for share in shares)
 
     def room(self, share: Share, first_try: bool, priority: int) -> int:
         kind, pool, tenant, _ = share

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from loadtest.faults.link import Link
+from loadtest.faults.link import DISTANT, Link
 from tests.support.installation import eventually
 from tests.support.tasks import Task, no_fires_left
 from tickwheel.store import backlog, database
@@ -35,7 +35,7 @@ async def test_many_limits_take_few_statements_with_a_distant_postgres(idle, rec
     await idle.create_many([{"target": receiver.url, "limitName": f"l{n}"} for n in range(1000)])
     port = urlsplit(idle.postgres_url).port
     async with Link(lambda: port) as link:
-        link.lengthen()
+        link.delay = DISTANT
         url = idle.postgres_url.replace(f":{port}", f":{link.port}")
         node = await idle.start_node(roles="scheduler,webhooks", database_url=url)
 

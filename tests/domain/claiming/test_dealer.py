@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.domain.claiming.rounds import Rounds, lane
-from tickwheel.domain.claiming import due_lanes, parking
+from tickwheel.domain.claiming import due_lanes
 from tickwheel.domain.firing.lanes import HUGE, lane_of
 
 
@@ -131,15 +131,66 @@ def test_a_flood_of_lanes_is_bounded_keeps_no_other_flow_out_and_is_swept_again(
     assert [due.wants_a_sweep(), due.wants_a_sweep()] == [True, False]
 
 
-def test_lanes_that_cannot_be_parked_are_forgotten(monkeypatch):
-    monkeypatch.setattr(parking, "CAPACITY", 10)
+def test_a_flood_that_cannot_be_parked_keeps_no_other_out_and_is_swept_again(monkeypatch):
+    monkeypatch.setattr(due_lanes, "CAPACITY", 10)
+    monkeypatch.setattr(due_lanes, "EACH_FLOW", 4)
     rounds = Rounds((32, "t"))
     rounds.limits["l"] = 1, None
-    rounds.add([lane(limit="l", key=str(n)) for n in range(100)])
+    due, parking, other = rounds.dealer.due, rounds.dealer.parking, lane("b", limit="l")
+    for n in range(100):
+        rounds.add([lane(limit="l", key=str(n))])
+        rounds.claim()
+    assert len(due.since) == parking.size == 10
+    assert not due.wants_a_sweep(parking.size)
 
+    rounds.add([other], 5)
+    rounds.claim()
+    rounds.end_all()
+    run_dry(rounds)
+
+    assert rounds.order.count(other) == 5
+    assert [due.wants_a_sweep(parking.size), due.wants_a_sweep(parking.size)] == [True, False]
+
+
+def test_a_higher_priority_gets_all_of_a_limit_for_which_many_keys_wait():
+    rounds = Rounds((32, "t"))
+    rounds.limits["l"] = 10, None
+    rounds.add([lane(limit="l", key=str(n)) for n in range(200)])
+    rounds.claim()
+    urgent = lane(limit="l", key="urgent", priority=9)
+    rounds.add([urgent], 30)
     rounds.claim()
 
-    assert len(rounds.dealer.due.since) == 10
+    for _ in range(3):
+        rounds.end_all()
+        rounds.looked_at = 0
+        assert rounds.claim() == {urgent: 10}
+        assert rounds.looked_at <= 2
+
+
+@pytest.mark.parametrize("priority", [0, 5])
+@pytest.mark.parametrize("obstacle", ["full", "no worker", "its share"])
+def test_lanes_without_a_slot_keep_their_limit_from_no_other_task(obstacle, priority):
+    rounds = Rounds((4, "t"), (4, "u"))
+    rounds.limits["l"] = 1, None
+    other = lane(task="u", limit="l")
+    rounds.add([other], 20)
+    rounds.claim()
+    rounds.add([lane(limit="l", key=str(n), priority=priority) for n in range(1000)])
+    rounds.claim()
+    if obstacle == "no worker":
+        rounds.offer((4, "u"))
+    else:
+        rounds.add([lane()], 10)
+        if obstacle == "its share":
+            rounds.shares.see(lane_of(lane("b")), rounds.now)
+        rounds.claim()
+
+    for _ in range(19):
+        rounds.end(other)
+        rounds.now += 10
+        assert rounds.claim() == {other: 1}
+    assert rounds.dealer.parking.size > 950
 
 
 @pytest.mark.parametrize("seed", range(60))

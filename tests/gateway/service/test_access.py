@@ -64,6 +64,8 @@ async def test_a_read_only_key_reads_and_previews_and_changes_nothing(tw):
         ("POST", "/v1/dead-letters/replay", {"all": True}),
         ("PUT", "/v1/limits/n", {"rate": 1}),
         ("DELETE", "/v1/limits/n", None),
+        ("PUT", "/v1/holds/t", {}),
+        ("DELETE", "/v1/holds/t", None),
         ("PUT", "/v1/alerts/n", {"target": tw.url}),
         ("DELETE", "/v1/alerts/n", None),
     ]
