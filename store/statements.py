@@ -5,15 +5,19 @@ writes its parameters as psql writes variables. docs/architecture.md shows how t
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
+
+from msgspec import json
 
 _HEADING = re.compile(r"^-- name: (\w+)\n", re.MULTILINE)
 _COMMENT = re.compile(r"('[^']*')|--.*")
 # Literals and casts are matched only so that no variable is seen inside them.
 _VARIABLE = re.compile(r"'[^']*'|::|:([a-z]\w*)")
+_ESCAPE = re.compile(r"\\(u....|.)")
 
 
 class Statement:
@@ -54,6 +58,17 @@ def columns(rows: Collection[object], kind: Any) -> dict[str, Sequence[Any]]:
 
 def column(rows: Collection[object], name: str) -> Sequence[Any]:
     return sparse(list(map(attrgetter(name), rows)))
+
+
+def listed(values: Iterable[str | int | datetime | None]) -> str:
+    """An array as text, for `::text::type[]`. asyncpg takes four times as long over a list."""
+    elements = json.encode(list(values)).decode()[1:-1]
+    # Both quote alike, but Postgres takes a control character as it is.
+    return "{" + _ESCAPE.sub(_unescaped, elements) + "}"
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return escape[0] if escape[1] in '"\\' else json.decode(f'"{escape[0]}"', type=str)
 
 
 def sparse(values: Sequence[Any]) -> Sequence[Any]:

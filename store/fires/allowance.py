@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from ...domain.claiming.allowance import Allowance, Leased, Room, Rule
 from ..session import Session
-from ..statements import statements_of
+from ..statements import listed, statements_of
 
 SQL = statements_of(__file__)
 
@@ -16,7 +16,7 @@ async def allowance_of(
     """With `claims_count`, what is left once the fires that are claimed have started too."""
     if not lanes:
         return Allowance((), ())
-    rooms = await session.rows(SQL["rooms"], Room, lanes=list(lanes))
+    rooms = await session.rows(SQL["rooms"], Room, lanes=listed(lanes))
     counted = [
         room.lane
         for room in rooms
@@ -26,14 +26,14 @@ async def allowance_of(
     leased: list[Leased] = []
     if counted:
         leased = await session.rows(
-            SQL["leased_under_limits"], Leased, lanes=counted, claims_count=claims_count
+            SQL["leased_under_limits"], Leased, lanes=listed(counted), claims_count=claims_count
         )
     return Allowance(rooms, leased)
 
 
 async def lock_free_limits(session: Session, lanes: Collection[str]) -> set[str]:
     """Locks the limits of these lanes, and gives the lanes whose limit someone else has locked."""
-    return set(await session.column(SQL["lock_free_limits"], lanes=list(lanes)))
+    return set(await session.column(SQL["lock_free_limits"], lanes=listed(lanes)))
 
 
 async def log_starts(session: Session, allowance: Allowance, started: Mapping[str, int]) -> None:
@@ -46,8 +46,8 @@ async def log_starts(session: Session, allowance: Allowance, started: Mapping[st
     if counts:
         await session.run(
             SQL["log_starts"],
-            tenants=[tenant for _, tenant, _, _ in counts],
-            names=[name for _, _, name, _ in counts],
-            keys=[key if kind == "key" else None for kind, _, _, key in counts],
-            counts=list(counts.values()),
+            tenants=listed([tenant for _, tenant, _, _ in counts]),
+            names=listed([name for _, _, name, _ in counts]),
+            keys=listed([key if kind == "key" else None for kind, _, _, key in counts]),
+            counts=listed(counts.values()),
         )

@@ -1,6 +1,6 @@
 -- name: rooms
 SELECT lane, (SELECT task FROM holds_on(lane) LIMIT 1) AS hold, l.*
-FROM unnest(:lanes::text[]) AS lane LEFT JOIN LATERAL limit_on(lane) l ON true;
+FROM unnest(:lanes::text::text[]) AS lane LEFT JOIN LATERAL limit_on(lane) l ON true;
 
 -- name: leased_under_limits
 -- The leases of all lanes that have a limit in common with one of these.
@@ -8,13 +8,13 @@ SELECT lane, count(started_at) AS running, count(*) - count(started_at) AS claim
 WHERE (:claims_count OR started_at IS NOT NULL)
   AND coalesce((split_part(lane, ' ', 1), split_part(lane, ' ', 4)) IN (
       SELECT split_part(asked, ' ', 1), split_part(asked, ' ', 4)
-      FROM unnest(:lanes::text[]) AS asked))
+      FROM unnest(:lanes::text::text[]) AS asked))
 GROUP BY lane;
 
 -- name: lock_free_limits
 SELECT unnest(lanes) FROM (
     SELECT split_part(lane, ' ', 1), split_part(lane, ' ', 4), array_agg(lane)
-    FROM unnest(:lanes::text[]) AS lane GROUP BY 1, 2
+    FROM unnest(:lanes::text::text[]) AS lane GROUP BY 1, 2
 ) AS k (tenant, name, lanes)
 WHERE CASE
     WHEN (SELECT true FROM limits WHERE tenant = k.tenant AND name = k.name
@@ -25,8 +25,9 @@ WHERE CASE
 -- A NULL key stands for the limit as a whole. This statement follows the starts, so it logs them
 -- as a little later than they were, never earlier.
 WITH started AS (
-    SELECT s.*, l.* FROM unnest(:tenants::text[], :names::text[], :keys::text[], :counts::integer[])
-        AS s (tenant, name, key, added),
+    SELECT s.*, l.* FROM unnest(
+        :tenants::text::text[], :names::text::text[], :keys::text::text[], :counts::text::integer[]
+    ) AS s (tenant, name, key, added),
     LATERAL (
         SELECT ctid AS address, key_per FROM limits WHERE tenant = s.tenant AND name = s.name
         LIMIT 1) l

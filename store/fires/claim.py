@@ -4,9 +4,9 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from ...domain.firing.lanes import lane_of
 from ...domain.wire import Claim, Fire, Webhook
@@ -14,7 +14,7 @@ from ..alerts import Incident, note_incidents
 from ..database import Database
 from ..jobs.definitions import UNREADABLE, read_headers, read_payload
 from ..session import Session
-from ..statements import columns, statements_of
+from ..statements import column, columns, listed, statements_of
 
 SQL = statements_of(__file__)
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Claimed(Claim, gc=False):
     traceparent: str | None
 
 
-class Lease(NamedTuple):
+class Lease(Struct, gc=False):
     fence: int
     lane: str
     token: int | None
@@ -62,9 +62,9 @@ async def claim(
     claimed = await session.rows(
         SQL["claim"],
         Claimed,
-        lanes=list(wanted),
-        since=[since[lane] for lane in wanted],
-        most=list(wanted.values()),
+        lanes=listed(wanted),
+        since=listed([since[lane] for lane in wanted]),
+        most=listed(wanted.values()),
         lease=CLAIM_LEASE,
     )
     for lane, count in Counter([fire.lane for fire in claimed]).items():
@@ -153,5 +153,6 @@ async def still_leased(session: Session, claims: Sequence[Claim]) -> dict[int, L
     """The leases of the claims whose fence is current, by fence."""
     if not claims:
         return {}
-    leases = await session.rows(SQL["still_leased"], Lease, **columns(claims, Claim))
+    job_ids, fences = listed(column(claims, "job_id")), listed(column(claims, "fence"))
+    leases = await session.rows(SQL["still_leased"], Lease, job_ids=job_ids, fences=fences)
     return {lease.fence: lease for lease in leases}

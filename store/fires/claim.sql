@@ -5,7 +5,7 @@
 WITH leased AS (
     UPDATE fires SET state = 'leased', fence = nextval('fences'),
         lease = :lease::float8, lease_until = now() + :lease * interval '1s'
-    FROM unnest(:lanes::text[], :since::timestamptz[], :most::integer[])
+    FROM unnest(:lanes::text::text[], :since::text::timestamptz[], :most::text::integer[])
         WITH ORDINALITY AS wanted (lane, since, most, place),
     LATERAL (
         SELECT ctid FROM fires
@@ -43,10 +43,9 @@ RETURNING c.fence, lane, due_at;
 
 -- name: still_leased
 SELECT c.fence, f.*
-FROM unnest(:job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[])
-    AS c (job_id, scheduled_for, fence),
+FROM unnest(:job_ids::text::uuid[], :fences::text::bigint[]) AS c (job_id, fence),
 LATERAL (
     SELECT lane, token, notice::text, started_at IS NOT NULL AS started,
         coalesce(start_by <= now(), false) OR EXISTS (SELECT FROM holds_on(lane)) AS barred
-    FROM fires WHERE job_id = c.job_id AND scheduled_for = c.scheduled_for AND fence = c.fence
+    FROM fires WHERE state = 'leased' AND fence = c.fence AND coalesce(job_id = c.job_id)
     LIMIT 1) f;

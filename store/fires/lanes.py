@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ...domain.claiming.allowance import Leased
 from ..session import Session
-from ..statements import statements_of
+from ..statements import listed, statements_of
 
 SQL = statements_of(__file__)
 
@@ -71,8 +71,8 @@ async def first_due(
         NextDue,
         state=state,
         horizon=horizon,
-        lanes=list(since),
-        since=list(since.values()),
+        lanes=listed(since),
+        since=listed(since.values()),
         **between(buckets),
     )
 

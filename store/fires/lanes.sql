@@ -17,7 +17,7 @@ SELECT lane, (
       AND coalesce(least(missed_at, start_by) > now(), true)
     ORDER BY due_at LIMIT 1) AS due_at,
     (SELECT task FROM holds_on(lane) LIMIT 1) AS hold
-FROM unnest(:lanes::text[], :since::timestamptz[]) AS lanes (lane, since);
+FROM unnest(:lanes::text::text[], :since::text::timestamptz[]) AS lanes (lane, since);
 
 -- name: leased_by_lane
 SELECT lane, count(started_at) AS running, count(*) - count(started_at) AS claimed FROM leases

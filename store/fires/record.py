@@ -8,7 +8,7 @@ from ...domain.firing.fires import NewFire
 from ...domain.wire import Report
 from ..alerts import Incident, note_incidents
 from ..session import Session
-from ..statements import column, columns, statements_of
+from ..statements import column, columns, listed, statements_of
 from .waiting import add_fires, gate
 
 SQL = statements_of(__file__)
@@ -81,11 +81,11 @@ async def record_successes(session: Session, reports: Sequence[Report]) -> set[i
     ]
     if not plain:
         return set()
-    job_ids = column(plain, "job_id")
+    job_ids = listed(column(plain, "job_id"))
     rows = await session.records(
         SQL["record_successes"],
         job_ids=job_ids,
-        fences=column(plain, "fence"),
+        fences=listed(column(plain, "fence")),
         results=column(plain, "outcome.result"),
         addresses=await session.value(SQL["lock_plain_jobs"], job_ids=job_ids),
     )

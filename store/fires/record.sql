@@ -83,7 +83,7 @@ SELECT e.*, j.* FROM (
 SELECT ARRAY(
     SELECT (SELECT ctid FROM jobs WHERE id = job_id AND overlap = 'allow' AND NOT failing
             FOR NO KEY UPDATE SKIP LOCKED)
-    FROM unnest(:job_ids::uuid[]) AS job_id)::text;
+    FROM unnest(:job_ids::text::uuid[]) AS job_id)::text;
 
 -- name: record_successes
 -- Does part of what `record` does, so change the two together. A test holds them to one effect.
@@ -93,8 +93,9 @@ WITH ended AS (
         SELECT e.*, ARRAY(
             SELECT ctid FROM fires WHERE job_id = e.job_id ORDER BY scheduled_for DESC LIMIT 2
         ) AS latest
-        FROM unnest(:job_ids::uuid[], :fences::bigint[], :results::text[], :addresses::text::tid[])
-            AS e (job_id, fence, result, address)
+        FROM unnest(
+            :job_ids::text::uuid[], :fences::text::bigint[], :results::text[], :addresses::text::tid[]
+        ) AS e (job_id, fence, result, address)
         WHERE address IS NOT NULL OFFSET 0) e
     WHERE f.ctid = coalesce(e.latest[2], e.latest[1]) AND coalesce(f.fence = e.fence)
       AND f.started_at IS NOT NULL

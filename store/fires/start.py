@@ -5,7 +5,7 @@ A start or a renewal never waits for a row: a busy one is answered with `again`.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -15,7 +15,7 @@ from ...domain.wire import Claim, Held, Release, Start
 from ..database import Database
 from ..jobs.stored import lock_free_jobs
 from ..session import Session
-from ..statements import column, columns, statements_of
+from ..statements import column, columns, listed, statements_of
 from .allowance import allowance_of, lock_free_limits, log_starts
 from .claim import still_leased, unclaim
 from .edit import recall
@@ -33,7 +33,7 @@ class _Granted(Struct, gc=False):
     lateness: list[float]  # of those that are first attempts
 
 
-class _Ask(NamedTuple):
+class _Ask(Struct, gc=False):
     claim: Claim
     request: int  # the place, from 1, of the request that asks for it
     lane: str = ""
@@ -68,9 +68,9 @@ async def _grant(
     by_lane = await session.rows(
         SQL["start"],
         _Granted,
-        job_ids=column(claims, "job_id"),
-        fences=column(claims, "fence"),
-        requests=askers,
+        job_ids=listed(column(claims, "job_id")),
+        fences=listed(column(claims, "fence")),
+        requests=listed(askers),
         tokens=column(requests, "token"),
         workers=column(requests, "worker_id"),
         leases=column(requests, "lease"),

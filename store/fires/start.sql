@@ -6,7 +6,7 @@ WITH granted AS (
         token = (:tokens::bigint[])[c.request], worker_id = (:workers::text[])[c.request],
         lease = (:leases::float8[])[c.request],
         lease_until = statement_timestamp() + (:leases::float8[])[c.request] * interval '1s'
-    FROM unnest(:job_ids::uuid[], :fences::bigint[], :requests::integer[])
+    FROM unnest(:job_ids::text::uuid[], :fences::text::bigint[], :requests::text::integer[])
         WITH ORDINALITY AS c (job_id, fence, request, place),
     LATERAL (
         SELECT ctid FROM fires

@@ -91,11 +91,13 @@ CREATE TABLE limit_keys (
 ) WITH (fillfactor = 50);
 CREATE INDEX limit_keys_by_expiry ON limit_keys (expires_at);
 
--- How many more starts a rate allows now, and when the first of them stops counting.
+-- How many more starts a rate allows now, and when the first of them stops counting. Here and below,
+-- the test with ANY only spares the reading of a log that has nothing recent.
 CREATE FUNCTION rate_left(rate integer, per interval, times timestamptz[], counts integer[])
 RETURNS TABLE (starts integer, opens_at timestamptz) STABLE BEGIN ATOMIC
     SELECT (rate - coalesce(sum(count), 0))::integer, coalesce(min(at), statement_timestamp()) + per
-    FROM unnest(times, counts) AS log (at, count) WHERE at + per > statement_timestamp();
+    FROM unnest(times, counts) AS log (at, count)
+    WHERE statement_timestamp() - per < ANY (times) AND at + per > statement_timestamp();
 END;
 
 -- A log of starts with `added` more at `moment`. Starts within one fiftieth of `per` become one
@@ -103,10 +105,13 @@ END;
 CREATE FUNCTION with_starts(
     per interval, times timestamptz[], counts integer[], moment timestamptz, added integer
 ) RETURNS TABLE (start_times timestamptz[], start_counts integer[]) STABLE BEGIN ATOMIC
+    SELECT ARRAY[moment], ARRAY[added] WHERE NOT moment - per < ANY (times)
+    UNION ALL
     SELECT array_agg(at), array_agg(count) FROM (
         SELECT max(at) AS at, sum(count)::integer AS count
         FROM unnest(times || moment, counts || added) AS log (at, count) WHERE at + per > moment
-        GROUP BY floor(date_part('epoch', at) * 50 / date_part('epoch', per))) merged;
+        GROUP BY floor(date_part('epoch', at) * 50 / date_part('epoch', per))) merged
+    HAVING moment - per < ANY (times);
 END;
 
 -- What a lane's limit allows, before attempts that run are subtracted. NULL where it sets no bound.

@@ -62,3 +62,15 @@ async def test_columns_in_another_order_are_refused(idle):
     swapped = ", ".join(f"0 AS {name}" for name in reversed(Slot._fields))
     with pytest.raises(TypeError, match="not the fields of Slot"):
         rows_as(Slot, await idle.sql(f"SELECT {swapped}"))
+
+
+async def test_an_array_as_text_arrives_as_it_was(idle):
+    texts = ["", "NULL", None, ' a,"b" {c} ', "\\", "\\n\n\\u0001\x01\t\x7f", "é\u2028🙂", '\\"']
+    times = [datetime.min.replace(tzinfo=UTC), datetime(2030, 1, 2, 3, 4, 5, 6, UTC)]
+
+    (row,) = await idle.sql(
+        "SELECT $1::text::text[], $2::text::bigint[], $3::text::timestamptz[], $4::text::uuid[]",
+        *map(listed, (texts, [-1, 2**62], times, [])),
+    )
+
+    assert list(row) == [texts, [-1, 2**62], times, []]
