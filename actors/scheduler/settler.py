@@ -3,16 +3,23 @@
 import asyncio
 import math
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
 
 from ...domain.claiming.due_lanes import DueLanes
 from ...domain.claiming.line import Line
+from ...domain.problems import Unavailable
 from ...store.database import Database
-from ...store.fires.settle import settle_lanes
+from ...store.fires.settle import is_crowded, settle_early, settle_lanes
 from ...store.stride import Stride
 from ..membership import Membership
 from .lookout import Lookout
 
 BATCH = 500
+# Cron jobs crowd the whole minutes, and settling one costs as much as firing it. So when this many
+# of a node's heads share the next minute, they are settled in the seconds before it.
+CROWD = 1000
+LEAD = 20.0
 
 
 class Settler:
@@ -24,7 +31,31 @@ class Settler:
         membership.listeners.append(lambda news: self._lookout.hear(news.heads))
 
     async def run(self, stop: asyncio.Event) -> None:
-        await self._lookout.run(stop, self._take_over, self._step)
+        async with asyncio.TaskGroup() as group:
+            early = group.create_task(self._keep_ahead())
+            await self._lookout.run(stop, self._take_over, self._step)
+            early.cancel()
+
+    async def _keep_ahead(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            if self._lookout.buckets:
+                now = self._lookout.now()
+                if (minute := math.ceil(now / 60) * 60) - now <= LEAD:
+                    with suppress(Unavailable):
+                        await self._settle_crowd(datetime.fromtimestamp(minute, UTC))
+
+    async def _settle_crowd(self, at: datetime) -> None:
+        lookout, stride = self._lookout, self._stride
+        buckets = lookout.buckets
+        async with self._db.session() as session:
+            if not await is_crowded(session, at, buckets, CROWD):
+                return
+        place: tuple[str, int] | None = "", 0
+        while place and lookout.buckets == buckets and lookout.now() < at.timestamp():
+            with stride.taking(stride.size):
+                async with self._db.transaction() as session:
+                    place = await settle_early(session, at, buckets, place, stride.size)
 
     def _take_over(self, buckets: range) -> range:
         self._due, self._line = DueLanes(), Line()

@@ -51,10 +51,13 @@ class Reads:
         """A recurring job's own coming occurrences, jitter included. None while it is paused."""
         async with self._db.session() as session:
             job = (await _job_row(session, call, ref)).job
-            heads = [f for f in await fires_of(session, [job.id]) if f.state == "head"]
+            fires, now = await fires_of(session, [job.id]), self._membership.clock.now()
+        heads = [fire for fire in fires if fire.state == "head"]
         if not heads or not (calendar := job.calendar()):
             return []
-        times, most = [heads[0].scheduled_for], min(most, heads[0].remaining or most)
+        early = [f for f in fires if f.origin == "schedule" and f.due_at > now and not f.is_head]
+        times = [fire.scheduled_for for fire in (*early, heads[0]) if not fire.attempts][:most]
+        most = min(most, len(times) - 1 + (heads[0].remaining or most))
         while len(times) < most and (following := calendar.next_after(times[-1])):
             times.append(following)
         return times

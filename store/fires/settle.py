@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import get_args
 
@@ -45,10 +46,50 @@ async def settle_lanes(
 
 
 async def settle_jobs(session: Session, job_ids: Collection[str]) -> None:
-    """Settles the due heads of locked jobs, so that a change leaves the past as it was."""
+    """Settles the due heads of locked jobs, so that a change leaves the past as it was.
+
+    What was settled early becomes a head again, since it is not past yet.
+    """
     if job_ids:
+        for early in await session.records(SQL["unsettle"], job_ids=list(job_ids)):
+            session.news.hint(early["lane"], early["due_at"], head=True)
         heads = await session.rows(SQL["lock_heads_of"], DueHead, job_ids=list(job_ids))
         await _settle(session, heads)
+
+
+async def is_crowded(session: Session, at: datetime, buckets: range, crowd: int) -> bool:
+    """Whether so many heads fall due at that instant."""
+    return bool(await session.value(SQL["is_crowded"], at=at, crowd=crowd, **between(buckets)))
+
+
+async def settle_early(
+    session: Session, at: datetime, buckets: range, place: tuple[str, int], most: int
+) -> tuple[str, int] | None:
+    """Settles heads that will fall due at `at`, from a lane and bucket on. Says where to go on.
+
+    It leaves those whose outcome depends on what happens until then, and a job's last.
+    """
+    lane, bucket = place
+    statement, values = SQL["lock_coming_heads"], between(buckets)
+    heads = await session.rows(
+        statement, DueHead, at=at, lane=lane, bucket=bucket, most=most, **values
+    )
+    if not heads:
+        return None
+    others = await _other_fires(session, [h.job_id for h in heads if depends_on_other_fires(h)])
+    settled: list[DueHead] = []
+    added: list[NewFire] = []
+    for head in heads:
+        with suppress(Exception):  # a bad row is reported when it falls due
+            its_others = others.get(head.job_id, _NO_OTHERS)
+            skips, fires, successor = succeed(head, _calendar(head), its_others, 1)
+            if fires and successor and not (skips or takes_turns(head.overlap)):
+                settled.append(head)
+                added += *fires, successor
+    await remove_fires(session, settled)
+    await add_fires(session, added)
+    last = heads[-1]
+    return last.lane, last.bucket + (not settled)
 
 
 async def _settle(session: Session, heads: Sequence[DueHead]) -> None:

@@ -31,7 +31,7 @@ class Activity(NamedTuple):
 
     running_attempt: int | None
     leased: bool | None
-    head_at: datetime | None
+    head_at: datetime | None  # or the time of a fire that was settled early
     next_due_at: datetime | None  # of the fires that have not started
     free_due_at: datetime | None  # of those among them that are not held
     held: bool | None  # one that is due

@@ -8,7 +8,8 @@ FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
 ) j, LATERAL (
     SELECT max(attempts) FILTER (WHERE started_at IS NOT NULL) AS running_attempt,
         bool_or(state = 'leased') AS leased,
-        min(scheduled_for) FILTER (WHERE state = 'head') AS head_at,
+        CASE WHEN bool_or(state = 'head') THEN min(scheduled_for) FILTER (
+            WHERE state = 'head' OR origin = 'schedule' AND scheduled_for > now()) END AS head_at,
         min(due_at) FILTER (WHERE started_at IS NULL) AS next_due_at,
         min(due_at) FILTER (WHERE state IN ('head', 'pending', 'leased') AND started_at IS NULL)
             AS free_due_at,

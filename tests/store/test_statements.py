@@ -3,6 +3,7 @@
 import asyncio
 import re
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 
@@ -10,7 +11,7 @@ from tests.support.processes import CHECKOUT
 from tickwheel.cli.embedded.binaries import find_postgres
 from tickwheel.store.jobs.definitions import COLUMNS, POLICY
 from tickwheel.store.session import rows_as
-from tickwheel.store.statements import Statement, statements_of
+from tickwheel.store.statements import Statement, listed, statements_of
 from tickwheel.store.stats import Slot
 
 FILES = [file for file in (CHECKOUT / "store").rglob("*.sql") if file.parent.name != "migrations"]

@@ -24,6 +24,7 @@ from loadtest.bench.peers.program import DUE
 from loadtest.bench.records import READY, Records
 from loadtest.bench.results import Sheet, Target
 from loadtest.bench.site import Site
+from tickwheel.actors.scheduler.settler import LEAD
 
 
 class Peer(NamedTuple):
@@ -105,7 +106,8 @@ async def cron(site: Site, sheet: Sheet) -> None:
     async with installed(site) as tw:
         await tw.start_nodes()
         await tw.start_workers(NOOP, "minutely")
-        ready = await earliest_start(tw, [plan])
+        # Jobs that recur have had their heads for a minute. These get the seconds that matter.
+        ready = await earliest_start(tw, [plan]) + LEAD * min(1, site.options.scale)
         # The burst to compare with fills the wait for a whole minute, if it is likely to fit.
         if _next_minute(ready) - ready > 1.5 * (ready - time.time()):
             started = time.time()
@@ -113,6 +115,7 @@ async def cron(site: Site, sheet: Sheet) -> None:
             ready += time.time() - started
         fired = await fire(tw, sheet, "cron", plan, start=_next_minute(ready))
     one_off = one_off or await fresh_burst(site, sheet, "one-off")
+    sheet.note(f"The CPU leaves out what is prepared in the {LEAD:g} s before the minute.")
     sheet.add_burst("cron", fired.account, fired.meter.cpu)
     sheet.add("cron: all started after", fired.account.lateness[-1], "s", Target("under", 8))
     ratio = fired.account.rate / one_off.account.rate

@@ -5,8 +5,11 @@ import re
 import pytest
 
 from tests.support.installation import FAILURE, SUCCESS, eventually
+from tests.support.tasks import time_of
+from tickwheel.domain.ids import BUCKETS
 from tickwheel.domain.jobs.options import OPTIONS
 from tickwheel.domain.problems import Invalid
+from tickwheel.store.fires.settle import settle_early
 
 LATER = {"type": "report", "schedule": {"delay": "1h"}}
 
@@ -73,6 +76,17 @@ async def test_it_tells_when_no_node_schedules(tw, visitor):
     await tw.stop_nodes()
     await tw.start_node(roles="gateway")
     await says(visitor, await tw.create(**LATER), "No node has the scheduler role")
+
+
+async def test_next_fires_are_the_same_once_the_first_is_settled_early(tw, visitor):
+    job = await tw.create(type="t", name="j", schedule={"cron": "@yearly", "count": 3})
+    first = time_of(job["nextRunAt"])
+    async with tw.db.transaction() as session:
+        await settle_early(session, first, range(BUCKETS), ("", 0), 1)
+
+    page = (await visitor.get("/ui/jobs/j")).text
+
+    assert [f"{first.year + n}-01-01" in page for n in range(4)] == [True, True, True, False]
 
 
 async def test_next_fires_are_the_jobs_own(tw, visitor):

@@ -9,12 +9,13 @@ import pytest
 
 from tests.support.installation import FAILURE, SUCCESS
 from tests.support.processes import CHECKOUT
+from tests.support.tasks import time_of
 from tickwheel.domain.ids import BUCKETS
 from tickwheel.domain.wire import Claim, Release, Report, Start
 from tickwheel.store.fires.claim import claim
 from tickwheel.store.fires.finish import finish
 from tickwheel.store.fires.recover import skip_expired
-from tickwheel.store.fires.settle import settle_lanes
+from tickwheel.store.fires.settle import settle_early, settle_lanes
 from tickwheel.store.fires.start import release, start
 
 LANE, ALL, TOKEN = "acme t  ", range(BUCKETS), 7
@@ -106,7 +107,9 @@ async def test_the_statements_make_exactly_the_documented_transitions(gateway):
     await make_due(tw)
     await scheduler.finish(await scheduler.start(), FAILURE)
 
-    await tw.create(type="t", name="j", **YEARLY)
+    at = time_of((await tw.create(type="t", name="j", **YEARLY))["nextRunAt"])
+    await scheduler.step(settle_early, at, ALL, ("", 0), 10)
+    await tw.patch("/v1/jobs/j", {"payload": 1})
     await make_due(tw)
     await scheduler.step(settle_lanes, {LANE: 10}, SINCE, ALL)
     await scheduler.finish(await scheduler.start(), SUCCESS)
