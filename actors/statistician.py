@@ -24,7 +24,7 @@ from .supervisor import pause
 
 INTERVAL = 1.0
 # Counting the backlog rests this many times as long as it took, and these seconds at least.
-COUNT_REST, COUNT_INTERVAL = 20, 2.0
+COUNT_REST, COUNT_INTERVAL = 50, 2.0
 
 
 def kind_of(task: str) -> str:

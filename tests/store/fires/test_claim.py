@@ -27,7 +27,7 @@ async def test_large_and_small_payloads_come_with_their_fires(tw):
 
 async def test_a_claim_that_began_before_an_edit_does_not_carry_the_old_job(tw, monkeypatch):
     await tw.create(type="t", name="edited", payload="old")
-    held_up = "(SELECT :lanes::text[] FROM pg_advisory_xact_lock_shared(7))"
+    held_up = "(SELECT :lanes::text FROM pg_advisory_xact_lock_shared(7))"
     monkeypatch.setitem(claims.SQL, "claim", claims.SQL["claim"].filled(lanes=held_up))
     gate = await asyncpg.connect(tw.postgres_url)
     await gate.execute("SELECT pg_advisory_lock(7)")
