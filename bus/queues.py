@@ -30,6 +30,7 @@ class Queues:
         self._stream = bus.subjects.stream
         self._acks: str | None = None
         self._without_consumer = Outage(log)
+        self._delivered: dict[str, int] = {}  # by task, when it was last examined
         self.stream = Stream(bus, replicas)
         self.troubles = troubles
         self.exist = False
@@ -93,10 +94,23 @@ class Queues:
                 consumer = await manager.consumer_info(self._stream, queue_of(task))
                 _check_leader(f"the consumer {consumer.name}", consumer.cluster)
                 reached = max(reached, consumer.delivered.stream_seq)
+                before = self._delivered.get(task)
+                self._delivered[task] = consumer.delivered.consumer_seq
+                if consumer.num_waiting and before == self._delivered[task]:
+                    await self._check_nothing_withheld(manager, task, consumer.num_ack_pending)
             stream = await manager.stream_info(self._stream)
         _check_leader(f"the stream {self._stream}", stream.cluster)
         if reached > stream.state.last_seq:
             raise Unavailable("JetStream: a consumer is ahead of its stream, and would skip fires")
+
+    async def _check_nothing_withheld(
+        self, manager: JetStreamManager, task: str, unacked: int
+    ) -> None:
+        """A consumer reads its own server's copy of the stream, which a crash can leave stuck."""
+        subject = self._bus.subjects.fires(task)
+        stream = await manager.stream_info(self._stream, subjects_filter=subject)
+        if (stream.state.subjects or {}).get(subject, 0) > unacked:
+            raise Unavailable("JetStream: a consumer withholds fires from workers that wait")
 
     async def discard(self) -> None:
         """Deletes the stream with its consumers. Postgres still has every claim."""

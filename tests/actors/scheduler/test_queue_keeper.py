@@ -9,6 +9,7 @@ from nats.js.api import ClusterInfo
 from tests.support.installation import SUCCESS, Installation, eventually
 from tickwheel.actors.scheduler import queue_keeper
 from tickwheel.bus.queues import Queues
+from tickwheel.bus.subjects import queue_of
 from tickwheel.cli.embedded import NatsServer
 from tickwheel.domain.problems import Unavailable
 
@@ -26,8 +27,8 @@ async def test_a_stream_that_stays_broken_is_replaced(tw, monkeypatch):
     await streams.update_stream(config, max_msg_size=1)
     describe = JetStreamManager.stream_info
 
-    async def describe_leaderless(self, name):
-        info = await describe(self, name)
+    async def describe_leaderless(self, name, **options):
+        info = await describe(self, name, **options)
         if info.config.max_msg_size == 1:
             info.cluster = ClusterInfo(name="three")
         return info
@@ -36,6 +37,24 @@ async def test_a_stream_that_stays_broken_is_replaced(tw, monkeypatch):
     monkeypatch.setattr(queue_keeper, "PATIENCE", 1)
     await tw.until(await tw.create(type="task"), status="SUCCEEDED")
     assert (await streams.stream_info(name)).config.max_msg_size == -1
+    await client.close()
+
+
+async def test_a_consumer_that_does_not_see_its_fires_is_replaced(tw, monkeypatch):
+    """So it is with one whose server has a copy of the stream that no longer grows."""
+    monkeypatch.setattr(queue_keeper, "PATIENCE", 1)
+    await tw.executor({"task": succeed})
+    client = await nats.connect(tw.nats_url)
+    streams, name = client.jetstream(), f"{tw.namespace}_fires"
+    config = (await streams.consumer_info(name, queue_of("task"))).config
+    await tw.stop_nodes()
+    await streams.delete_consumer(name, config.durable_name)
+    await streams.add_consumer(name, config, filter_subject=f"{config.filter_subject}-other")
+    await tw.start_node()
+
+    await tw.until(await tw.create(type="task"), status="SUCCEEDED")
+
+    assert (await streams.consumer_info(name, config.durable_name)).config == config
     await client.close()
 
 
