@@ -10,8 +10,9 @@ from .database import TIMEOUT, TooSlow
 
 log = logging.getLogger(__name__)
 
-# Seconds after a timeout before batches grow again.
-CAUTION = 60.0
+# Seconds for which batches stay small once they have grown back and timed out again. One run of
+# timeouts alone is more likely an outage, after which there is much to catch up on.
+CAUTION = 30.0
 
 
 class Stride:
@@ -19,21 +20,25 @@ class Stride:
         self.size = most
         self._work = work
         self._most = most
-        self._timed_out = -math.inf
+        self._timed_out = self._cautious_until = -math.inf
+        self._has_grown = False
 
     @contextmanager
     def taking(self, size: int) -> Iterator[None]:
-        """Wraps a batch. After a timeout the next are smaller. Later, quick ones grow."""
+        """Wraps a batch. After a timeout the next are smaller, and quick ones grow again."""
         began = time.monotonic()
         try:
             yield
         except TooSlow as error:
-            self.size = max(1, min(self.size, size) // 4)
-            self._timed_out = time.monotonic()
+            self.size, now = max(1, min(self.size, size) // 4), time.monotonic()
+            if self._has_grown and began - self._timed_out < CAUTION:
+                self._cautious_until = now + CAUTION
+            self._timed_out, self._has_grown = now, False
             log.warning(
                 "a batch of %d %s timed out, so the next has %d at most: %s",
                 *(size, self._work, self.size, error.detail),
             )
             raise
-        if time.monotonic() - began < TIMEOUT / 8 and began - self._timed_out >= CAUTION:
-            self.size = min(self._most, max(self.size, size * 2))
+        quick = time.monotonic() - began < TIMEOUT / 8
+        if quick and began >= self._cautious_until and self.size < min(self._most, size * 2):
+            self.size, self._has_grown = min(self._most, size * 2), True

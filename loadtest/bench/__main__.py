@@ -50,7 +50,7 @@ cores:
 
 `backup` and `soak` run once whatever --runs says. Stored jobs are built at first need, which adds
 about a minute each for `steady` and `idle` together; for `overdue`, `fair-overdue`,
-`fair-no-worker`, `reads` and `urgent` together; and for `lanes`; and 120 s more for `growth`.
+`fair-no-worker`, `reads` and `urgent` together; and for `idle-keys`; and 120 s more for `growth`.
 With --keep they last until the schema changes.
 
 The exit status is 1 if a row failed, as it does for a missing fire. A missed target is only shown.

@@ -25,8 +25,8 @@ from loadtest.bench.stock import STOCK_TENANT, Kind, snapshot
 _READS = {"stats": "/v1/stats", "tasks": "/v1/tasks", "overview": "/ui/"}
 _REQUESTS = 7
 _STOCKS: dict[str, tuple[Kind, int]] = {
-    "idle lanes": ("keyed_future", 100_000),
-    "lanes with a fire due": ("keyed_overdue", 100_000),
+    "idle keys": ("keyed_future", 100_000),
+    "keys with a fire due": ("keyed_overdue", 100_000),
     "overdue fires": ("overdue", 1_000_000),
 }
 

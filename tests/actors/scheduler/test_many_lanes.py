@@ -22,7 +22,9 @@ def statements(monkeypatch):
     seen, arguments = Counter(), Statement.arguments
 
     def counting(self, values):
-        seen.update({self.name: 1, f"lanes of {self.name}": len(values.get("lanes", ()))})
+        lanes = values.get("lanes", ())
+        count = lanes.count('"') // 2 if isinstance(lanes, str) else len(lanes)
+        seen.update({self.name: 1, f"lanes of {self.name}": count})
         return arguments(self, values)
 
     monkeypatch.setattr(Statement, "arguments", counting)
