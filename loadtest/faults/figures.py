@@ -60,7 +60,8 @@ def _delays(case: Case, phase: Phase) -> Iterator[float]:
 
     A fire that was already late when a hold began still counts, less the time of that hold.
     """
-    for order, (*_, last) in case.fires():
+    for order, runs in case.fires():
+        last = runs[-1]
         plain = order.overlap == "allow" and not order.limit and not order.work.failures
         if (
             not plain
@@ -73,9 +74,12 @@ def _delays(case: Case, phase: Phase) -> Iterator[float]:
         holds = [h for h in case.evidence.holds if h.lifted >= since and h.covers(last.type)]
         if any(hold.sent <= since for hold in holds):
             continue
+        # An attempt that runs on into the next scenario would bring in its faults.
+        starts = [started(run) for run in runs if run.started_at and started(run) <= phase.ended]
+        if max([since, *starts]) + order.work.seconds > phase.ended:
+            continue
         for receipt in case.receipts_of(last):
-            # An attempt that runs on into the next scenario would bring in its faults.
-            if receipt.at >= phase.began and since + order.work.seconds <= phase.ended:
+            if receipt.at >= phase.began:
                 held = sum(max(0, min(hold.lifted, receipt.at) - hold.sent) for hold in holds)
                 yield receipt.at - since - held
 
