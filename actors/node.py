@@ -32,6 +32,7 @@ from .scheduler.ledger import Ledger
 from .scheduler.owner import Owner
 from .scheduler.queue_keeper import QueueKeeper
 from .scheduler.reaper import Reaper
+from .scheduler.sequencer import Sequencer
 from .scheduler.settler import Settler
 from .statistician import Statistician
 from .supervisor import Actor, pause, supervise
@@ -50,7 +51,7 @@ TREE: tuple[dict[type[Actor], str | None], ...] = (
         QueueKeeper: "scheduler",
         Janitor: "scheduler",
     },
-    {Settler: "scheduler", Owner: "scheduler", Reaper: "scheduler"},
+    {Settler: "scheduler", Sequencer: "scheduler", Owner: "scheduler", Reaper: "scheduler"},
     {Membership: ANY},
     {Ledger: "scheduler"},  # records attempts until the other nodes know that this one has left
     {Statistician: ANY},
@@ -145,6 +146,7 @@ class Node:
             QueueKeeper(bus, membership, queues),
             self.janitor,
             Settler(db, membership),
+            Sequencer(db, membership),
             owner,
             reaper,
             membership,

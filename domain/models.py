@@ -22,7 +22,8 @@ RunStatus = Literal["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", 
 Overlap = Literal["allow", "skip", "queue"]
 CatchUp = Literal["latest", "all", "none"]
 WaitingFor = Literal["worker", "capacity", "limit", "previousRun", "retry"]
-WaitingReason = Literal["worker", "capacity", "limit", "previousRun", "retry", "hold"]
+WaitingReason = Literal["worker", "capacity", "limit", "previousRun", "retry", "hold", "jobs"]
+When = Literal["succeeded", "failed", "finished"]
 AlertKind = Literal["failed", "recovered", "late", "skipped"]
 Action = Literal[
     "created", "edited", "paused", "resumed", "triggered", "backfilled", "replayed", "cancelled"
@@ -84,6 +85,13 @@ class Waiting(Model):
     detail: str
 
 
+class After(Model):
+    """The one-offs that a job follows, by id."""
+
+    jobs: list[str]
+    when: Open[When]
+
+
 class Job(Model):
     """A task, its payload and a schedule."""
 
@@ -129,6 +137,7 @@ class Job(Model):
     limit_key: str | None = None
     priority: int = 0
     waiting: Waiting | None = None
+    after: After | None = None
 
 
 class Page(Model, Generic[T]):

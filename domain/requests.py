@@ -4,11 +4,12 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from .models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus
+from .models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus, When
 from .schedule import ScheduleRequest
 from .timing.durations import Duration
 
 MAX_BATCH = 1000
+MAX_AFTER = 1000
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Time = Annotated[str, Meta(description="RFC 3339", examples=["2027-03-01T09:00:00Z"])]
@@ -29,6 +30,22 @@ class BackoffRequest(Request):
     initial: Duration = "5s"
     factor: Annotated[float, Meta(ge=1, le=100)] = 3.0
     max: Duration = "1h"
+
+
+class AfterRequest(Request):
+    """Makes a one-off wait until other one-offs have all finished. It cannot be edited."""
+
+    jobs: Annotated[
+        list[str],
+        Meta(
+            min_length=1,
+            max_length=MAX_AFTER,
+            description="Ids or names of jobs that exist, or come earlier in the batch",
+        ),
+    ]
+    when: Annotated[
+        When, Meta(description="It runs if each `succeeded`, if one `failed`, or once `finished`")
+    ] = "succeeded"
 
 
 class JobRequest(Request):
@@ -53,6 +70,7 @@ class JobRequest(Request):
     paused: bool | UnsetType = UNSET
     limit_key: str | int | UnsetType | None = UNSET
     priority: Annotated[int, Meta(ge=-100, le=100)] | UnsetType | None = UNSET
+    after: AfterRequest | UnsetType | None = UNSET
 
 
 class BatchRequest(Request):

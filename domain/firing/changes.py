@@ -63,8 +63,16 @@ def change_of(
     The schedule starts again if it differs, and whenever a `delay` is given. A `put` asks for
     as much of a job in its last attempt as of one that has just finished.
     """
+    if definition.after != job.definition.after:
+        raise Invalid(
+            "`after` cannot be edited, and this differs from what the job follows: give the same"
+            " jobs and `when`, or cancel the job and create a new one",
+            code="after_fixed",
+            field="after",
+        )
     status: JobStatus = job.status if paused is None else "PAUSED" if paused else "SCHEDULED"
-    unreadable = {name: why for name, why in job.unreadable.items() if name not in given}
+    replaced = set(given) - {"after"}
+    unreadable = {name: why for name, why in job.unreadable.items() if name not in replaced}
     new = replace(job, definition=definition, status=status, unreadable=unreadable)
     schedule = definition.schedule
     restarts = "schedule" in given and (

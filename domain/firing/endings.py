@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ..models import RunStatus
+from ..models import JobStatus, RunStatus
 from ..wire import Report
 from .retries import MAX_LOSSES, RetryPolicy, is_excused, is_misfit, retry_delay
 from .settling import Skip
@@ -27,6 +27,7 @@ class Ending(Struct, gc=False):
     dead: bool = False
     excused: bool = False
     misfit: bool = False
+    ends_as: JobStatus | None = None  # the job's status if this ends it, in place of the usual
 
 
 def reported(report: Report) -> Ending:

@@ -25,6 +25,7 @@ class News(Struct, omit_defaults=True):
     troubles: list[str] = []  # sent alone, with each heartbeat, while the origin has any
     limits: list[tuple[str, str]] = []  # tenant and name: put or deleted
     lifted: list[tuple[str, str]] = []  # tenant and task: no longer held
+    endings: list[str] = []  # tenants whose followers have an ending to count
 
     def hint(self, lane: str, due_at: datetime, *, head: bool = False) -> None:
         hints = self.heads if head else self.pending
@@ -56,4 +57,4 @@ class News(Struct, omit_defaults=True):
 
     def __bool__(self) -> bool:
         of_fires = self.pending or self.heads or self.leased or self.ended or self.started
-        return bool(of_fires or self.roster_changed or self.limits or self.lifted)
+        return bool(of_fires or self.roster_changed or self.limits or self.lifted or self.endings)

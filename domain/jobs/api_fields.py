@@ -35,6 +35,7 @@ def job_arguments(job: Definition) -> dict[str, Any]:
         "payload": Raw(job.payload),
         "schedule": job.schedule,
         "labels": job.labels,
+        "after": job.after,
         "backoff": Backoff(*backoff),
         **options,
     }

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from ..models import CatchUp, Overlap
+from ..models import After, CatchUp, Overlap
 from ..schedule import Schedule
 from .option_kinds import DURATION, KEY, NAME, Kind, Plain, whole_number
 
@@ -27,6 +27,7 @@ class Definition(Struct, frozen=True, kw_only=True):
     backoff_initial: timedelta
     backoff_factor: float
     backoff_max: timedelta
+    after: After | None = None
 
     max_retries: Annotated[
         int, Plain(whole_number(0, 10_000), "Retries", "Further attempts after the first")
@@ -71,3 +72,7 @@ class Definition(Struct, frozen=True, kw_only=True):
             "From -100 to 100. Of a tenant's due fires, the higher start first",
         ),
     ] = 0
+
+    @property
+    def follows(self) -> list[str]:
+        return self.after.jobs if self.after else []

@@ -40,6 +40,10 @@ class StoredJob(Struct):
     def paused(self) -> bool:
         return self.status == "PAUSED"
 
+    @property
+    def is_follower(self) -> bool:
+        return self.definition.after is not None or "after" in self.unreadable
+
     def calendar(self, *, past: bool = False) -> Calendar | None:
         """None for a one-off, and for a schedule that cannot be read."""
         if "schedule" in self.unreadable or not self.definition.schedule.recurring:

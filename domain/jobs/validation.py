@@ -24,6 +24,7 @@ from .checks import (
 )
 from .definition import Definition
 from .options import OPTIONS
+from .predecessors import check_after
 
 __all__ = [
     "CHECKS",
@@ -82,6 +83,7 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "name": lambda name: check_name(name, "name"),
     "labels": check_labels,
     "backoff": _backoff,
+    "after": check_after,
 } | {option.name: option.checked for option in OPTIONS}
 
 
@@ -120,6 +122,11 @@ def define(
     if job.limit_key is not None and job.limit_name is None:
         raise Invalid(
             "`limitKey` needs a `limitName`: name the limit, or clear the key too", field="limitKey"
+        )
+    if job.after and job.schedule.recurring:
+        raise Invalid(
+            "a recurring job cannot have `after`: let it run a task that creates the pipeline",
+            field="after",
         )
     return job
 

@@ -14,6 +14,7 @@ from ...domain.firing.changes import first_time
 from ...domain.ids import JobIds
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob
+from ...domain.jobs.predecessors import Predecessors
 from ...domain.jobs.validation import define
 from ...domain.models import Batch, Job
 from ...domain.problems import Mistakes, Problem, Unavailable
@@ -25,6 +26,7 @@ from ...store.jobs.idempotency import Keyed, find_keys, take_keys
 from ...store.jobs.stored import insert_jobs
 from ...store.session import Session
 from .access import Access, check_limits_exist, check_quotas, writer
+from .following import add_warnings_of_after, find_predecessors, lock_predecessors
 from .idempotency import first_answer, keyed
 from .pacing import paced
 from .views import add_schedule_warnings, add_warnings, new_job_view
@@ -45,7 +47,8 @@ class Creation:
         self._access = access
         self._ids = JobIds()
         # A quota is checked under its tenant's row lock, which no other tenant must wait for. So
-        # each tenant that has one commits apart, and the others together under None.
+        # each tenant that has one commits apart, as do its followers, which wait for the locks of
+        # what they follow. The others commit together, under None.
         self._orders: defaultdict[str | None, Batcher[Order, Keyed | None]] = defaultdict(
             lambda: Batcher("new jobs", self._commit, batch=1000, mailbox=50_000)
         )
@@ -80,6 +83,10 @@ class Creation:
     ) -> Answer[T]:
         caller, roster = writer(call), self._membership.roster
         key = keyed(call, kind.__name__, requests)
+        predecessors = Predecessors({})
+        if follows := any(request.after for request in requests):
+            async with self._db.session() as session:
+                predecessors = await find_predecessors(session, caller.tenant, requests)
         now, ids = self._ids.take(self._membership.clock.now(), len(requests))
         jobs: list[NewJob] = []
         try:
@@ -88,8 +95,11 @@ class Creation:
                 enumerate(zip(ids, requests, strict=True))
             ):
                 try:
-                    paused = request.paused is True
-                    jobs.append(self._new_job(call, job_id, now, define(request), paused))
+                    paused, definition = request.paused is True, define(request)
+                    if follows:
+                        definition = predecessors.bind(definition)
+                        predecessors.add(job_id, definition)
+                    jobs.append(self._new_job(call, job_id, now, definition, paused))
                 except Problem as problem:
                     found.add(problem.in_job(number) if kind is Batch else problem)
             found.refuse()
@@ -100,13 +110,16 @@ class Creation:
                     if stored := await find_keys(session, [key]):
                         return first_answer(key, stored[0], kind)
             raise
-        views = [new_job_view(job, caller, roster) for job in jobs]
+        views = [new_job_view(job, caller, roster, predecessors) for job in jobs]
         add_warnings(views, caller, roster)
         add_schedule_warnings(views, requests)
+        add_warnings_of_after(views, jobs, predecessors)
         answer = answer_of(views)
         order = Order(caller, jobs, key and key._replace(answer=json.encode(answer)))
         size = sum(1 + len(job.definition.payload) // 4096 for job in jobs)
-        apart = None if caller.max_active_jobs is None else caller.tenant
+        if follows:
+            size += sum(len(job.definition.follows) for job in jobs) // 10
+        apart = caller.tenant if follows or caller.max_active_jobs is not None else None
         earlier = await self._orders[apart].submit(order, size)
         return first_answer(key, earlier, kind) if key and earlier else Answer(answer)
 
@@ -120,10 +133,12 @@ class Creation:
 
 
 async def store_orders(session: Session, orders: Sequence[Order]) -> None:
-    limits = {(job.tenant, job.definition.limit_name) for order in orders for job in order.jobs}
-    await check_limits_exist(session, limits)
+    """Orders with followers must all be one tenant's."""
+    new = [job for order in orders for job in order.jobs]
+    await lock_predecessors(session, new)
+    await check_limits_exist(session, {(job.tenant, job.definition.limit_name) for job in new})
     await check_quotas(session, [(order.caller, len(order.jobs)) for order in orders])
-    if new := [job for order in orders for job in order.jobs]:
+    if new:
         await insert_jobs(session, new)
 
 

@@ -24,6 +24,7 @@ from ...store.database import Database
 from ...store.fires.edit import cancel_jobs, change_jobs
 from ...store.jobs.definitions import label_texts
 from ...store.jobs.events import NewEvent, add_events
+from ...store.jobs.followers import lock_in_order
 from ...store.jobs.lists import labelled_ids, matching_ids, rarest_label, read_jobs
 from ...store.jobs.stored import (
     NameTaken,
@@ -34,6 +35,7 @@ from ...store.jobs.stored import (
 from ...store.session import Session
 from .access import Access, check_limits_exist, writer
 from .creation import Creation, Order, finding_the_job, store_orders
+from .following import add_warnings_of_after, check_not_awaited, find_predecessors
 from .lookup import check_version, locked_job
 from .pacing import paced
 from .views import add_schedule_warnings, add_warnings, job_views
@@ -74,7 +76,9 @@ class Edits:
             if job.finished:
                 raise Conflict(f"the job is {job.status}: create a new one", code="job_finished")
             now = self._membership.clock.now()
+            predecessors = await find_predecessors(session, job.tenant, [request])
             definition = define(request, job.definition, patch=True)
+            definition = predecessors.bind(definition, job.definition.after)
             change = self._change(call, job, definition, request, now, put=False)
             changes = [change] if change else []
             await _apply(session, call, changes, now)
@@ -151,8 +155,11 @@ class Edits:
         tenant = call.caller.tenant
         async with self._access.quota_turn(call.caller), self._db.transaction() as session:
             await lock_names(session, tenant, names)
-            found = await resolve(session, tenant, names)
-            locked = await lock_jobs(session, tenant, [job_id for job_id in found if job_id])
+            found = [job_id for job_id in await resolve(session, tenant, names) if job_id]
+            predecessors = await find_predecessors(session, tenant, requests)
+            if predecessors.stored_ids:  # in one order with the others, or two could deadlock
+                await lock_in_order(session, tenant, predecessors.stored_ids.union(found))
+            locked = await lock_jobs(session, tenant, found)
             current = {job.definition.name: job for job in locked}
             now = self._membership.clock.now()
             ids: list[str] = []
@@ -165,24 +172,30 @@ class Edits:
                     job = current.get(name)
                     check_version(call, job)
                     definition = define(request, job.definition if job else None)
+                    definition = predecessors.bind(
+                        definition, job.definition.after if job else None
+                    )
                     if job is None or (job.finished and asks_for_more(job, definition)):
                         new = self._creation.new_job(
                             call, definition, paused=request.paused is True
                         )
                         created.append(new)
                         ids.append(new.id)
-                        continue
-                    if not job.finished and (
-                        change := self._change(call, job, definition, request, now, put=True)
-                    ):
-                        changes.append(change)
-                    ids.append(job.id)
+                    else:
+                        if not job.finished and (
+                            change := self._change(call, job, definition, request, now, put=True)
+                        ):
+                            changes.append(change)
+                        ids.append(job.id)
+                    predecessors.add(ids[-1], definition)
                 except Problem as problem:
                     mistakes.add(problem.in_job(number) if batch else problem)
             mistakes.refuse()
             await _apply(session, call, changes, now)
             await store_orders(session, [Order(call.caller, created)])
-            return await self._views(session, call, ids, requests, changes), created
+            views = await self._views(session, call, ids, requests, changes)
+            add_warnings_of_after(views, created, predecessors)
+            return views, created
 
     def _change(
         self,
@@ -214,9 +227,8 @@ class Edits:
         changed = {change.old.id: change for change in changes}
         for view, row in zip(views, rows, strict=True):
             if change := changed.get(view.job_id):
-                view.warnings += warnings_of(
-                    change, fires_wait=row.activity.next_due_at is not None
-                )
+                waits = row.activity.next_due_at is not None or not row.activity.leased
+                view.warnings += warnings_of(change, fires_wait=waits)
         return views
 
 
@@ -235,6 +247,7 @@ async def _apply(session: Session, call: Call, changes: Sequence[Change], now: d
         if new.definition.limit_name != old.definition.limit_name
     }
     await check_limits_exist(session, limits)
+    await check_not_awaited(session, changes)
     await change_jobs(session, changes, now)
     events = []
     for old, new, first, _ in changes:

@@ -16,11 +16,13 @@ from ...domain.ids import fire_id_of, trace_id_of
 from ...domain.jobs.api_fields import field_name, job_arguments
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob
+from ...domain.jobs.predecessors import Predecessors
 from ...domain.models import WEBHOOK, Job, JobStatus, Run, Waiting
 from ...domain.requests import JobRequest
 from ...domain.text import waiting
 from ...domain.text.schedule_warnings import request_warnings
 from ...store.fires.allowance import allowance_of
+from ...store.jobs.followers import Awaited, awaited_by
 from ...store.jobs.lists import Activity, ListedJob
 from ...store.jobs.runs import RunningRun, StoredRun
 from ...store.session import Session
@@ -54,10 +56,13 @@ def run_view(run: StoredRun) -> Run:
     )
 
 
-def new_job_view(job: NewJob, caller: Caller, roster: Roster) -> Job:
+def new_job_view(job: NewJob, caller: Caller, roster: Roster, predecessors: Predecessors) -> Job:
     status: JobStatus = "PAUSED" if job.paused else "SCHEDULED"
     view = _job(job.id, job.definition, status, 1, job.created_at, job.created_at)
-    if not job.paused:
+    if job.definition.after:
+        if not job.paused and (names := predecessors.unfinished(job.definition)):
+            _set_waiting(view, waiting.for_jobs(len(names), names))
+    elif not job.paused:
         view.next_run_at = max(job.first, job.created_at)
         if job.first <= job.created_at:
             task = job.definition.task
@@ -71,10 +76,11 @@ def new_job_view(job: NewJob, caller: Caller, roster: Roster) -> Job:
 async def job_views(session: Session, rows: Sequence[ListedJob], roster: Roster) -> list[Job]:
     limited = {r.activity.lane for r in rows if r.job.definition.limit_name and _is_due(r.activity)}
     allowance = await allowance_of(session, limited)
-    return [_job_view(row, roster, allowance) for row in rows]
+    awaited = await awaited_by(session, [row.job for row in rows], waiting.NAMED)
+    return [_job_view(row, roster, allowance, awaited.get(row.job.id)) for row in rows]
 
 
-def _job_view(row: ListedJob, roster: Roster, allowance: Allowance) -> Job:
+def _job_view(row: ListedJob, roster: Roster, allowance: Allowance, awaited: Awaited | None) -> Job:
     job, fires = row.job, row.activity
     view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
     view.attempts = fires.running_attempt or row.attempts
@@ -83,7 +89,8 @@ def _job_view(row: ListedJob, roster: Roster, allowance: Allowance) -> Job:
     view.last_failure = run_view(row.last_failure) if row.last_failure else None
     if job.status == "SCHEDULED":
         view.next_run_at = fires.head_at or fires.next_due_at
-        _set_waiting(view, _waiting(job.definition, fires, roster, allowance))
+        for_jobs = waiting.for_jobs(awaited.awaited, awaited.names) if awaited else None
+        _set_waiting(view, for_jobs or _waiting(job.definition, fires, roster, allowance))
         if fires.leased:
             view.status = "RUNNING" if fires.running_attempt else "CLAIMED"
     for attribute, why in job.unreadable.items():
@@ -169,7 +176,10 @@ def _set_waiting(view: Job, why: Waiting | None) -> None:
     """Released clients know no other values of `waitingFor`."""
     view.waiting = why
     if why:
-        view.waiting_for = "limit" if why.reason == "hold" else why.reason
+        reason = why.reason
+        view.waiting_for = (
+            "limit" if reason == "hold" else "previousRun" if reason == "jobs" else reason
+        )
 
 
 def _result(text: str | None) -> Raw:

@@ -7,6 +7,7 @@ from typing import Literal
 from ...domain.firing.changes import Change, Plan
 from ...domain.firing.fires import ExistingFire
 from ...domain.jobs.job import StoredJob
+from ..jobs.followers import drop_followers, retime_followers
 from ..jobs.stored import mark_cancelled, update_jobs
 from ..session import Session
 from ..statements import statements_of
@@ -24,7 +25,9 @@ async def change_jobs(session: Session, changes: Sequence[Change], now: datetime
     await settle_jobs(session, [c.old.id for c in changes if c.old.calendar()])
     await update_jobs(session, changes, now)
     await recall(session, job_ids, retimed=[c.old.id for c in changes if c.retimes])
-    if moving := [change for change in changes if change.moves_fires or change.owes_a_run]:
+    moving = [change for change in changes if change.moves_fires or change.owes_a_run]
+    waiting = await retime_followers(session, moving)
+    if moving := [change for change in moving if change.old.id not in waiting]:
         fires: dict[str, list[ExistingFire]] = {change.old.id: [] for change in moving}
         for fire in await fires_of(session, fires):
             fires[fire.job_id].append(fire)
@@ -45,6 +48,7 @@ async def cancel_jobs(
     """Gives the jobs that were not finished before."""
     if active := {job.id: job for job in jobs if not job.finished}:
         await mark_cancelled(session, active, now)
+        await drop_followers(session, active.values())
         await recall(session, active)
         plan = Plan(now)
         for fire in await fires_of(session, active):

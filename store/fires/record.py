@@ -19,6 +19,7 @@ class _Recorded(NamedTuple):
     lanes: list[str]  # of their fires
     taking_turns: list[str]  # job ids
     recovered: list[str]  # job ids
+    with_endings: list[str]  # tenants
 
 
 async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
@@ -30,6 +31,7 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
         return []
     recorded = await session.row(SQL["record"], _Recorded, **columns(endings, Ending))
     applied = [endings[position - 1] for position in recorded.positions]
+    session.news.endings += recorded.with_endings
     incidents = [Incident(job_id, "recovered") for job_id in recorded.recovered]
     ended, timeouts = session.news.ended, session.news.timeouts
     for ending, lane in zip(applied, recorded.lanes, strict=True):
@@ -47,6 +49,8 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
         tally.dead += ending.dead
         if ending.dead:
             incidents.append(Incident(ending.job_id, "failed", ending.error))
+        elif ending.ends_as == "CANCELLED":  # such as a clean-up that was not needed
+            continue
         elif ending.status == "SKIPPED" and ending.error_code != "paused":
             incidents.append(Incident(ending.job_id, "skipped", ending.error, ending.occurrences))
     await note_incidents(session, incidents)
@@ -69,9 +73,9 @@ async def record_unborn(session: Session, endings: Sequence[tuple[str, Ending]])
 async def record_successes(session: Session, reports: Sequence[Report]) -> set[int]:
     """Records the commonest ending at half the cost of `record`, and gives the fences.
 
-    That is the success of a job's only fire or its last but one, where no other fire waits for it
-    and no alert can follow from it. Whatever else it is given, it leaves as it was. It needs a
-    transaction.
+    That is the success of a job's only fire or its last but one, where no other fire or job waits
+    for it and no alert can follow from it. Whatever else it is given, it leaves as it was. It needs
+    a transaction.
     """
     plain = [
         report

@@ -1,15 +1,16 @@
 -- name: record
 -- History and jobs are written from what the DELETE and the UPDATE return, so only for fires that
--- were really ended. A job is done when all the fires that this statement sees are among them.
+-- were really ended. A job is done when all the fires that this statement sees are among them,
+-- unless it is a follower that has yet to get its own.
 WITH ending AS (
     SELECT e.*, f.* FROM unnest(
         :job_id::uuid[], :scheduled_for::timestamptz[], :fence::bigint[], :status::text[],
         :result::text[], :result_truncated::boolean[], :error::text[], :error_code::text[],
         :occurrences::bigint[], :retry_in::float8[], :retry_state::text[], :lost::boolean[],
-        :dead::boolean[], :excused::boolean[], :misfit::boolean[]
+        :dead::boolean[], :excused::boolean[], :misfit::boolean[], :ends_as::text[]
     ) WITH ORDINALITY AS e (
         job_id, scheduled_for, fence, status, result, result_truncated, error, error_code,
-        occurrences, retry_in, retry_state, lost, dead, excused, misfit, position
+        occurrences, retry_in, retry_state, lost, dead, excused, misfit, ends_as, position
     ), LATERAL (
         SELECT ctid AS address, lane, attempts, started_at, worker_id, notice FROM fires
         WHERE job_id = e.job_id AND scheduled_for = e.scheduled_for
@@ -41,7 +42,7 @@ WITH ending AS (
         error_code
     FROM ended
 ), latest AS (
-    SELECT job_id, status, attempts, started_at,
+    SELECT job_id, status, attempts, started_at, ends_as::job_status,
         ROW(id, task, scheduled_for, started_at, finished_at, attempt, status, occurrences,
             worker_id, result, result_truncated, error, error_code)::run AS run,
         lead(job_id) OVER job IS NULL AS is_latest,
@@ -53,7 +54,7 @@ WITH ending AS (
         last_failure = CASE WHEN e.status IN ('FAILED', 'TIMED_OUT') THEN e.run
                             ELSE j.last_failure END,
         attempts = now.attempts, failing = now.failing,
-        status = CASE WHEN NOT now.done THEN j.status
+        status = CASE WHEN NOT now.done THEN j.status WHEN e.ends_as IS NOT NULL THEN e.ends_as
                       WHEN now.failing OR now.attempts = 0 THEN 'FAILED' ELSE 'SUCCEEDED' END,
         finished_at = CASE WHEN now.done THEN statement_timestamp() ELSE j.finished_at END,
         holds_name = j.holds_name AND NOT now.done
@@ -62,13 +63,21 @@ WITH ending AS (
             e.dead OR failing AND e.status <> 'SUCCEEDED' AS failing,
             CASE WHEN e.started_at IS NULL THEN attempts ELSE e.attempts END AS attempts,
             finished_at IS NULL AND NOT EXISTS (
-                SELECT FROM fires WHERE job_id = e.job_id OFFSET e.removed) AS done
+                SELECT FROM fires WHERE job_id = e.job_id OFFSET e.removed)
+            AND (after IS NULL OR NOT EXISTS (
+                SELECT FROM followers WHERE tenant = jobs.tenant AND job_id = e.job_id OFFSET 0))
+            AS done
         FROM jobs WHERE id = e.job_id LIMIT 1) now
     WHERE e.is_latest AND j.ctid = now.address
     RETURNING e.job_id, j.overlap <> 'allow' OR e.superseded AS takes_turns,
-        now.was_failing AND NOT now.failing AS recovered
+        now.was_failing AND NOT now.failing AS recovered,
+        j.tenant, j.status, now.done AND j.followed AS awaited
+), told AS (
+    INSERT INTO endings (tenant, job_id, at, status)
+    SELECT tenant, job_id, statement_timestamp(), status FROM concluded WHERE awaited
+    RETURNING tenant
 )
-SELECT e.*, j.* FROM (
+SELECT e.*, j.*, ARRAY(SELECT DISTINCT tenant FROM told) AS with_endings FROM (
     SELECT coalesce(array_agg(position), '{}') AS positions,
         coalesce(array_agg(lane), '{}') AS lanes
     FROM ended
@@ -82,6 +91,7 @@ SELECT e.*, j.* FROM (
 -- A locked row keeps its address until the commit. A job that is passed over gives a NULL.
 SELECT ARRAY(
     SELECT (SELECT ctid FROM jobs WHERE id = job_id AND overlap = 'allow' AND NOT failing
+              AND NOT followed AND after IS NULL
             FOR NO KEY UPDATE SKIP LOCKED)
     FROM unnest(:job_ids::text::uuid[]) AS job_id)::text;
 

@@ -17,6 +17,7 @@ from ...domain.firing.lanes import lane_key, lane_of
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import StoredJob
 from ...domain.jobs.options import OPTIONS
+from ...domain.models import After
 from ...domain.problems import Invalid, quoted
 from ...domain.schedule import Schedule
 from ...domain.timing.calendars import calendar_of
@@ -28,7 +29,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, Invalid)
 POLICY = ("backoff_initial", "backoff_factor", "backoff_max", *(option.name for option in OPTIONS))
 _AS_THEY_ARE = ("name", "task", "target", "method", *POLICY)
 # Statements name `payload` apart from these, as it is too large to travel in JSON.
-COLUMNS = (*_AS_THEY_ARE, "lane", "headers", "schedule", "labels")
+COLUMNS = (*_AS_THEY_ARE, "lane", "headers", "schedule", "labels", "after")
 
 policy_of = attrgetter(*POLICY)
 
@@ -43,6 +44,7 @@ def columns_of(tenant: str, job: Definition) -> dict[str, Any]:
         "headers": json_text(job.headers) if job.headers else None,
         "schedule": json_text(job.schedule),
         "labels": label_texts(job.labels) or None,
+        "after": json_text(job.after) if job.after else None,
     }
 
 
@@ -89,6 +91,10 @@ def read_headers(text: str | None) -> dict[str, str]:
     return _HEADERS.decode(text) if text else {}
 
 
+def _read_after(text: str | None) -> After | None:
+    return json.decode(text, type=After) if text else None
+
+
 def read_payload(payload: bytes) -> bytes:
     """A payload goes into pages and messages as it is, so one that is not JSON would spoil them."""
     _JSON.decode(payload.decode())
@@ -99,6 +105,7 @@ _READERS: tuple[tuple[str, Any, Any], ...] = (
     ("schedule", read_schedule, Schedule),
     ("headers", read_headers, dict),
     ("payload", read_payload, lambda: b"null"),
+    ("after", _read_after, lambda: None),
 )
 
 

@@ -21,6 +21,7 @@ from ..fires.waiting import add_fires
 from ..session import Session
 from ..statements import column, once, sparse, statements_of
 from .definitions import COLUMNS, POLICY, columns_of, json_text, label_texts, policy_of, stored_job
+from .followers import add_followers
 
 SQL = statements_of(__file__, definition=", ".join(COLUMNS), policy=", ".join(POLICY))
 
@@ -30,7 +31,7 @@ class NameTaken(Conflict):
 
 
 async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
-    """Stores jobs with their first fires. Raises `NameTaken`."""
+    """Stores jobs with their first fires, which followers get later. Raises `NameTaken`."""
     # Inserts of one name wait for each other, so names go in one order.
     jobs = sorted(jobs, key=lambda job: (job.definition.name or "", job.tenant))
     definitions = [job.definition for job in jobs]
@@ -57,6 +58,7 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
             labels=sparse(
                 [json_text(label_texts(d.labels)) if d.labels else None for d in definitions]
             ),
+            afters=sparse([json_text(d.after) if d.after else None for d in definitions]),
             policies=[
                 None if n and own == policies[0] else json_text(dict(zip(POLICY, own, strict=True)))
                 for n, own in enumerate(policies)
@@ -65,8 +67,11 @@ async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
     fires = [
         first_fire(job.id, lane, job.definition, job.first, job.created_at, job.paused)
         for job, lane in zip(jobs, lanes, strict=True)
+        if not job.definition.after
     ]
     await add_fires(session, fires)
+    if len(fires) < len(jobs):
+        await add_followers(session, [job for job in jobs if job.definition.after])
 
 
 async def update_jobs(session: Session, changes: Sequence[Change], now: datetime) -> None:
@@ -90,7 +95,8 @@ async def update_jobs(session: Session, changes: Sequence[Change], now: datetime
 
 
 async def mark_cancelled(session: Session, job_ids: Collection[str], now: datetime) -> None:
-    await session.run(SQL["mark_cancelled"], job_ids=list(job_ids), now=now)
+    tenants = await session.column(SQL["mark_cancelled"], job_ids=list(job_ids), now=now)
+    session.news.endings += tenants
 
 
 async def reopen_jobs(session: Session, job_ids: Collection[str]) -> None:

@@ -6,21 +6,22 @@
 WITH added AS (
     INSERT INTO jobs (id, tenant, created_at, updated_at, anchor, status, created_by, traceparent,
                       is_alert, holds_name, name, task, lane, target, method, headers, payload,
-                      schedule, labels, :policy)
+                      schedule, labels, after, :policy)
     SELECT j.id, coalesce(j.tenant, (:tenants)[1]), made.at, made.at, made.at,
         coalesce(j.status, (:statuses)[1])::job_status, coalesce(j.created_by, (:creators)[1]),
         j.traceparent, coalesce(j.is_alert, (:are_alerts)[1]), j.name IS NOT NULL, j.name,
         coalesce(j.task, (:tasks)[1]), coalesce(j.lane, (:lanes)[1]), j.target, j.method,
         j.headers, j.payload, coalesce(j.schedule, (:schedules)[1]),
         CASE WHEN j.labels IS NOT NULL THEN ARRAY(SELECT json_array_elements_text(j.labels)) END,
-        :policy
+        j.after, :policy
     FROM unnest(
         :ids::uuid[], :tenants::text[], :times::timestamptz[], :statuses::text[],
         :creators::text[], :traceparents::text[], :are_alerts::boolean[], :names::text[],
         :tasks::text[], :lanes::text[], :targets::text[], :methods::text[], :headers::text[],
-        :payloads::bytea[], :schedules::text[], :labels::json[], :policies::json[]
+        :payloads::bytea[], :schedules::text[], :labels::json[], :afters::text[],
+        :policies::json[]
     ) AS j (id, tenant, created_at, status, created_by, traceparent, is_alert, name, task, lane,
-            target, method, headers, payload, schedule, labels, policy),
+            target, method, headers, payload, schedule, labels, after, policy),
     LATERAL (SELECT coalesce(j.created_at, (:times)[1]) AS at) made,
     json_populate_record((SELECT json_populate_record(NULL::jobs, (:policies)[1])), j.policy) own
     RETURNING id, tenant, labels
@@ -53,12 +54,20 @@ DELETE FROM job_labels WHERE ctid = ANY (ARRAY(
     WHERE gone <> ALL (new)));
 
 -- name: mark_cancelled
-UPDATE jobs SET status = 'CANCELLED', finished_at = :now, updated_at = :now, holds_name = false,
-    version = version + 1
-WHERE id = ANY (:job_ids::uuid[]);
+-- Gives the tenants whose followers now have an ending to count.
+WITH marked AS (
+    UPDATE jobs SET status = 'CANCELLED', finished_at = :now, updated_at = :now, holds_name = false,
+        version = version + 1
+    WHERE id = ANY (:job_ids::uuid[]) RETURNING id, tenant, followed
+), told AS (
+    INSERT INTO endings (tenant, job_id, at, status)
+    SELECT tenant, id, :now, 'CANCELLED' FROM marked WHERE followed RETURNING tenant
+)
+SELECT DISTINCT tenant FROM told;
 
 -- name: reopen_jobs
 UPDATE jobs j SET status = 'SCHEDULED', finished_at = NULL,
+    first_ending = coalesce(first_ending, status), followed = false,
     holds_name = name IS NOT NULL AND id = (
         SELECT id FROM jobs WHERE tenant = j.tenant AND name = j.name
         ORDER BY name DESC, id DESC LIMIT 1

@@ -17,6 +17,10 @@ WITH removed AS (
     DELETE FROM job_events WHERE ctid = ANY (ARRAY(
         SELECT e.ctid FROM removed, LATERAL (
             SELECT ctid FROM job_events WHERE job_id = removed.id OFFSET 0) e))
+), links AS (
+    DELETE FROM follows WHERE ctid = ANY (ARRAY(
+        SELECT f.ctid FROM removed, LATERAL (
+            SELECT ctid FROM follows WHERE follower_id = removed.id OFFSET 0) f))
 )
 DELETE FROM job_labels WHERE ctid = ANY (ARRAY(
     SELECT l.ctid FROM removed, unnest(labels) AS gone, LATERAL (
