@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tickwheel.domain.holds import ALL_TASKS
-from tickwheel.domain.models import DeadLetter, JobStatus, Overlap, Run
+from tickwheel.domain.models import After, DeadLetter, JobStatus, Overlap, Run
 
 # The task that is on hold again and again.
 HELD_TASK = "held"
@@ -69,6 +69,7 @@ class Order(Struct):
     limit: str | None = None
     key: str | None = None
     priority: int = 0
+    after: After | None = None
 
 
 class JobState(Struct, rename="camel"):

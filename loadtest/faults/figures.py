@@ -35,6 +35,9 @@ def figures(evidence: Evidence) -> Iterator[Figure]:
     yield Figure("fires that arrived", f"{len({r.fire_id for r in evidence.receipts}):,}")
     yield Figure("fires under a limit", f"{sum(bool(o.limit) for o in evidence.orders):,}")
     yield Figure("fires with a key", f"{sum(bool(o.key) for o in evidence.orders):,}")
+    unrun = sum(run.error_code == "after" for run in evidence.runs)
+    yield Figure("followers", f"{sum(bool(o.after) for o in evidence.orders):,}")
+    yield Figure("followers that were skipped", f"{unrun:,}")
     yield Figure("holds", f"{len(evidence.holds):,}")
     if waits := list(_waits_after_holds(case)):
         yield Figure("hold lifted: median wait", f"{median(waits):.2f} s")

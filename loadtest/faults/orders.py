@@ -8,7 +8,7 @@ from msgspec import Struct, json, structs
 
 from loadtest.faults.api import Api, Reply, succeeded
 from loadtest.faults.evidence import Change, Order, Times, Work
-from tickwheel.domain.models import Overlap
+from tickwheel.domain.models import After, Overlap
 
 MAX_RETRIES = 3
 
@@ -23,6 +23,7 @@ class Plan(NamedTuple):
     limit: str | None = None
     key: str | None = None
     priority: int = 0
+    after: After | None = None
 
 
 class _Job(Struct, rename="camel"):
@@ -50,6 +51,7 @@ class Orders:
                 "limitName": plan.limit,
                 "limitKey": plan.key,
                 "priority": plan.priority,
+                "after": plan.after,
                 **plan.fields,
             }
             for plan in plans
@@ -62,7 +64,7 @@ class Orders:
         orders = []
         for job, plan in zip(created, plans, strict=True):
             changes = [Change("create", reply.sent, reply.answered, plan.times)]
-            policy = plan.overlap, plan.limit, plan.key, plan.priority
+            policy = plan.overlap, plan.limit, plan.key, plan.priority, plan.after
             orders.append(Order(job.job_id, plan.work, changes, MAX_RETRIES, *policy))
         self.acknowledged += orders
         return orders

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from loadtest.faults.evidence import HELD_TASK, RANKED, Cap, Hog, Order, Times, Work
 from loadtest.faults.orders import MAX_RETRIES, Orders, Plan
 from loadtest.faults.receivers import HOG_TASK, TASK
-from tickwheel.domain.models import Overlap
+from tickwheel.domain.models import After, Overlap, When
 
 _BURSTING = {
     "narrow": Cap(concurrency=3),
@@ -39,6 +39,10 @@ RANKED_BURST = 4
 # All the customers' limits get two jobs at one instant, this often.
 CROWD_TICKS = 60
 LONGEST_LIFE = 16
+# Each batch of one-offs gets so many followers, and those as many of their own.
+FOLLOWERS = 3
+CHANGED_FOLLOWERS = 0.2
+WIDEST = 30
 
 
 class Workload:
@@ -62,7 +66,7 @@ class Workload:
                     one_offs -= 1
                 if tick % BURST_TICKS == 0:
                     plans += self._bursts()
-                self._submit([*plans, self._holdable()], CHANGED_ONE_OFFS)
+                self._submit([*plans, self._holdable()], CHANGED_ONE_OFFS, generations=2)
                 if tick % CROWD_TICKS == BURST_TICKS:
                     self._submit(self._crowd(), CHANGED_ONE_OFFS)
 
@@ -151,17 +155,35 @@ class Workload:
         webhook = self._random.random() < 0.15 and seconds < 1
         return {"target": self._target} if webhook else {"type": TASK}
 
-    def _submit(self, plans: list[Plan], changed: float) -> None:
+    def _follower(self, orders: list[Order], dice: random.Random) -> Plan:
+        conditions: tuple[When, ...] = ("succeeded", "succeeded", "failed", "finished")
+        count = min(len(orders), dice.choice((1, 2, WIDEST)))
+        after = After(
+            [order.job_id for order in dice.sample(orders, count)], dice.choice(conditions)
+        )
+        work = Work(
+            next(self._orders.serials), failures=dice.choices((0, MAX_RETRIES + 9), (4, 1))[0]
+        )
+        schedule, times = _once(dice.choice((0, 0, 2)))
+        return Plan(work, times, {"type": TASK, "schedule": schedule}, after=after)
+
+    def _submit(self, plans: list[Plan], changed: float, generations: int = 0) -> None:
         # Each batch has its own dice, so the order of answers does not change what a seed does.
         dice = random.Random(self._random.random())
 
-        async def create() -> None:
-            for order in await self._orders.create(plans):
+        async def create(plans: list[Plan], changed: float, generations: int) -> None:
+            orders = await self._orders.create(plans)
+            for order in orders:
                 if dice.random() < changed:
                     self._group.create_task(self._change(order, random.Random(dice.random())))
+            if orders and generations:
+                # Some of what they follow has ended by then, and some is just ending.
+                await asyncio.sleep(dice.uniform(0, 3))
+                followers = [self._follower(orders, dice) for _ in range(FOLLOWERS)]
+                await create(followers, CHANGED_FOLLOWERS, generations - 1)
 
         if plans:
-            self._group.create_task(create())
+            self._group.create_task(create(plans, changed, generations))
 
     async def _change(self, order: Order, dice: random.Random) -> None:
         orders, times = self._orders, order.changes[0].times

@@ -46,6 +46,7 @@ def test_rows_run_separately_share_stored_jobs_and_one_results_file(tmp_path):
 def test_rows_with_many_customers_account_for_their_fires(tmp_path):
     """One for each way of setting up: limits, a proxy, hosts, tenants, keyed stock, a sign-in."""
     wanted = {"limits-distant": 40, "hang-tenants": 41, "reads": 0, "backfill": 20, "backup": 60}
+    wanted["pipeline"] = 510
     done = bench(*wanted, "--scale=0.0001", "--runs=1", "--workers=1", "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     results = json.loads((tmp_path / "results.json").read_text())

@@ -1,7 +1,7 @@
 """The checker: it holds the receivers' log and the client's record against the API's history."""
 
 from loadtest.faults.evidence import Evidence
-from loadtest.faults.rules import fires, jobs, policies
+from loadtest.faults.rules import fires, followers, jobs, policies
 from loadtest.faults.rules.case import Case
 
 RULES = {
@@ -21,6 +21,8 @@ RULES = {
     "each key's limit holds": policies.keys_hold,
     "nothing starts under a hold": policies.nothing_starts_on_hold,
     "what was on hold runs afterwards": policies.held_jobs_run,
+    "no follower is early, doubled or left waiting": followers.none_is_early_doubled_or_left,
+    "each follower goes by its `when`": followers.conditions_hold,
     "nothing crashes": fires.nothing_crashes,
 }
 

@@ -26,7 +26,7 @@ def nothing_lost(case: Case) -> Iterator[str]:
             yield f"job {order.job_id} is still {job.status}"
         elif job.payload.edition != max(change.edition for change in order.changes):
             yield f"job {order.job_id} has lost an edit"
-        elif change_of(order, "cancel"):
+        elif change_of(order, "cancel") or order.after:  # followers have rules of their own
             continue
         elif job.status == "CANCELLED":
             yield f"job {order.job_id} is cancelled, and nobody asked for that"
@@ -59,6 +59,8 @@ def changes_hold(case: Case) -> Iterator[str]:
                     case "reschedule":  # a recurring job keeps the fires that had fallen due
                         new = change.times
                         wrong = new is not None and not new.step and due(run) != new.first
+                        if new and order.after:  # it is due once it is free, if that is later
+                            wrong = due(run) < new.first
                     case _:
                         wrong = False
                 if wrong and started(run) > change.answered:

@@ -25,11 +25,12 @@ from loadtest.faults.evidence import (
 )
 from loadtest.faults.figures import figures
 from loadtest.faults.rules import RULES, check
-from tickwheel.domain.models import DeadLetter, Run
+from tickwheel.domain.models import After, DeadLetter, Run
 
 LOST, EARLY, OUTCOME, AGREE, FENCES, CHANGES, RECURRING, REPEATS, *_REST = RULES
-BUSY, STUCK, DEAD, OVERLAP, LIMITS, KEYS, HOLDS, LIFTED, CRASH = _REST
+BUSY, STUCK, DEAD, OVERLAP, LIMITS, KEYS, HOLDS, LIFTED, FOLLOWERS, WHEN, CRASH = _REST
 EXECUTOR_LOST = {"status": "TIMED_OUT", "error_code": "executor_lost"}
+AFTER = {"status": "SKIPPED", "error_code": "after"}
 
 
 def instant(seconds):
@@ -104,6 +105,12 @@ class History:
         self.bury("poison")
         self.run("neighbour", 100, 100, pid=20, **EXECUTOR_LOST)
         self.run("neighbour", 100, 101)
+        self.job("merge", after=After(["plain", "crashed"], "succeeded"))
+        self.run("merge", 108.5, 109)
+        self.job("unrun", status="FAILED", after=After(["failing", "cancelled"], "succeeded"))
+        self.run("unrun", 101.5, None, 102, **AFTER)
+        self.job("clean-up", after=After(["unrun"], "failed"))
+        self.run("clean-up", 102, 103)
 
     def job(
         self,
@@ -116,12 +123,13 @@ class History:
         key=None,
         priority=0,
         task="work",
+        after=None,
         **work,
     ):
         work = Work(len(self.evidence.orders), **work)
         created = Change("create", 90, 90, Times(100_000, step, step and 103_250))
         self.evidence.orders.append(
-            Order(name, work, [created, *changes], 1, overlap, limit, key, priority)
+            Order(name, work, [created, *changes], 1, overlap, limit, key, priority, after)
         )
         edition = max(change.edition for change in (created, *changes))
         self.evidence.jobs.append(JobState(name, status, replace(work, edition=edition), task))
@@ -263,6 +271,20 @@ SPOILED = {
     ),
     "a held job still waits": (LIFTED, lambda h: setattr(h.state("held"), "status", "SCHEDULED")),
     "a held job was given up": (LIFTED, lambda h: h.forget("held")),
+    "a follower is early": (FOLLOWERS, lambda h: h.redo("merge", 108, 108.4)),
+    "a follower came before a skip": (FOLLOWERS, lambda h: h.redo("clean-up", 101, 101.9)),
+    "a follower overtook a job": (
+        FOLLOWERS,
+        lambda h: setattr(h.state("plain"), "status", "PAUSED"),
+    ),
+    "a follower is doubled": (FOLLOWERS, lambda h: h.run("merge", 110, 110)),
+    "a follower is left waiting": (FOLLOWERS, lambda h: h.forget("merge")),
+    "a follower was skipped in vain": (WHEN, lambda h: h.redo("merge", 109, None, 109, **AFTER)),
+    "a follower ran after a failure": (
+        WHEN,
+        lambda h: setattr(h.state("plain"), "status", "FAILED"),
+    ),
+    "a skip hid a failure": (WHEN, lambda h: setattr(h.state("unrun"), "status", "CANCELLED")),
     "a node exited": (CRASH, lambda h: h.evidence.exits.append(Exit("node-0", 3, 1))),
     "an actor crashed": (CRASH, lambda h: h.evidence.errors.append("Owner crashed")),
 }
@@ -305,7 +327,7 @@ def storm_figures(*holds):
 def test_a_delay_leaves_out_what_a_hold_caused():
     assert storm_figures()["storm: longest delay"] == "8.10 s"
     assert storm_figures(Held("*", 104, 105, 106, 107))["storm: longest delay"] == "5.10 s"
-    assert "storm: longest delay" not in storm_figures(Held("*", 99, 99, 100, 100))
+    assert "storm: longest delay" not in storm_figures(Held("*", 99, 99, 109, 109))
 
 
 def test_priorities_and_lifted_holds_have_figures():

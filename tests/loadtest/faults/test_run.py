@@ -50,6 +50,7 @@ def test_a_short_run_breaks_no_rule_and_leaves_no_process(tmp_path):
     assert len({run.fire_id for run in evidence.runs}) > 300
     assert {order.limit for order in evidence.orders} == {None, *evidence.limits}
     assert evidence.holds
+    assert any(order.after for order in evidence.orders)
     assert any(order.key for order in evidence.orders)
     assert any(order.priority for order in evidence.orders)
     assert not [process for process in psutil.process_iter() if belongs_to(process, tmp_path)]
