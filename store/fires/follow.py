@@ -4,13 +4,13 @@ The transaction that ends a job only notes the ending, however many follow it. S
 for any job, and jobs that end on several nodes never wait for their common follower.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ...domain.firing.following import Countdown, Ended, Follower, Link
 from ...domain.firing.turns import takes_turns
 from ..session import Session
-from ..statements import column, columns, statements_of
+from ..statements import column, listed, statements_of
 from .record import record_unborn
 from .waiting import add_fires, gate
 
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 
 class _Behind(Follower, gc=False):
-    predecessor: str
+    predecessors: list[str]
 
 
 async def tenants_with_endings(session: Session) -> list[str]:
@@ -47,15 +47,19 @@ async def pass_on_endings(session: Session, tenants: Sequence[str], most: int) -
 
 
 async def _count(session: Session, countdown: Countdown, links: Sequence[Link]) -> None:
-    behind = await session.rows(SQL["read_links"], _Behind, **columns(links, Link))
-    countdown.count((follower.predecessor, follower) for follower in behind)
+    behind = await session.rows(SQL["read_links"], _Behind, **_listed(links))
+    countdown.count((job_id, follower) for follower in behind for job_id in follower.predecessors)
+
+
+def _listed(links: Collection[Link]) -> dict[str, str]:
+    return {name: listed(column(links, name)) for name in Link._fields}
 
 
 async def _store(session: Session, countdown: Countdown) -> None:
     followers = countdown.followers.values()
     await session.run(
         SQL["store_counts"],
-        **columns(countdown.counted, Link),
+        **_listed(countdown.counted),
         followers=column(followers, "job_id"),
         lanes=column(followers, "lane"),
         awaited=column(followers, "awaited"),

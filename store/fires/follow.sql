@@ -37,23 +37,28 @@ LATERAL (SELECT FROM jobs WHERE id = link.follower_id FOR NO KEY UPDATE SKIP LOC
 
 -- name: read_links
 -- A new statement, to see what was committed just before the followers' locks were had.
-SELECT link.follower_id::text AS job_id, f.*, j.lane, j.paused, j.deadline, j.overlap, j.followed,
-    EXISTS (SELECT FROM fires WHERE job_id = link.follower_id OFFSET 0) AS has_fires,
-    link.job_id::text AS predecessor
-FROM unnest(:job_id::uuid[], :follower_id::uuid[]) AS link (job_id, follower_id), LATERAL (
-    SELECT FROM follows WHERE follower_id = link.follower_id AND waits AND job_id = link.job_id
-    LIMIT 1
-) waiting, LATERAL (
+SELECT links.follower_id::text AS job_id, f.*, j.lane, j.paused, j.deadline, j.overlap, j.followed,
+    EXISTS (SELECT FROM fires WHERE job_id = links.follower_id OFFSET 0) AS has_fires,
+    links.predecessors
+FROM (
+    SELECT follower_id, array_agg(job_id::text) AS predecessors
+    FROM unnest(:job_id::text::uuid[], :follower_id::text::uuid[]) AS link (job_id, follower_id),
+    LATERAL (
+        SELECT FROM follows WHERE follower_id = link.follower_id AND waits AND job_id = link.job_id
+        LIMIT 1) waiting
+    GROUP BY follower_id
+) links, LATERAL (
     SELECT tenant, lane, status = 'PAUSED' AS paused, deadline, overlap, followed
-    FROM jobs WHERE id = link.follower_id LIMIT 1
+    FROM jobs WHERE id = links.follower_id LIMIT 1
 ) j, LATERAL (
     SELECT condition, awaited, worst::text, culprit::text, not_before
-    FROM followers WHERE tenant = j.tenant AND job_id = link.follower_id LIMIT 1) f;
+    FROM followers WHERE tenant = j.tenant AND job_id = links.follower_id LIMIT 1) f;
 
 -- name: store_counts
 WITH counted AS (
     UPDATE follows SET waits = false WHERE ctid = ANY (ARRAY(
-        SELECT f.ctid FROM unnest(:job_id::uuid[], :follower_id::uuid[]) AS link (job_id, follower_id),
+        SELECT f.ctid
+        FROM unnest(:job_id::text::uuid[], :follower_id::text::uuid[]) AS link (job_id, follower_id),
         LATERAL (
             SELECT ctid FROM follows
             WHERE follower_id = link.follower_id AND waits AND job_id = link.job_id LIMIT 1) f))

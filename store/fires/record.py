@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...domain.firing.endings import Ending
 from ...domain.firing.fires import NewFire
+from ...domain.firing.lanes import lane_of
 from ...domain.wire import Report
 from ..alerts import Incident, note_incidents
 from ..session import Session
@@ -73,9 +74,9 @@ async def record_unborn(session: Session, endings: Sequence[tuple[str, Ending]])
 async def record_successes(session: Session, reports: Sequence[Report]) -> set[int]:
     """Records the commonest ending at half the cost of `record`, and gives the fences.
 
-    That is the success of a job's only fire or its last but one, where no other fire or job waits
-    for it and no alert can follow from it. Whatever else it is given, it leaves as it was. It needs
-    a transaction.
+    That is the success of a job's only fire or its last but one, where no other fire waits for it
+    and no alert can follow from it. Whatever else it is given, it leaves as it was. It needs a
+    transaction.
     """
     plain = [
         report
@@ -99,4 +100,6 @@ async def record_successes(session: Session, reports: Sequence[Report]) -> set[i
         recorded.update(fences)
         session.tally(lane).count_outcome("SUCCEEDED", len(fences))
         session.news.ended[lane] = session.news.ended.get(lane, 0) + len(fences)
+    if rows and rows[0]["any_endings"]:
+        session.news.endings += {lane_of(row["lane"]).tenant for row in rows}
     return recorded

@@ -91,7 +91,8 @@ SELECT e.*, j.*, ARRAY(SELECT DISTINCT tenant FROM told) AS with_endings FROM (
 -- A locked row keeps its address until the commit. A job that is passed over gives a NULL.
 SELECT ARRAY(
     SELECT (SELECT ctid FROM jobs WHERE id = job_id AND overlap = 'allow' AND NOT failing
-              AND NOT followed AND after IS NULL
+              AND (after IS NULL OR NOT EXISTS (
+                SELECT FROM followers f WHERE f.tenant = jobs.tenant AND f.job_id = jobs.id OFFSET 0))
             FOR NO KEY UPDATE SKIP LOCKED)
     FROM unnest(:job_ids::text::uuid[]) AS job_id)::text;
 
@@ -126,5 +127,10 @@ WITH ended AS (
         holds_name = j.holds_name AND NOT (e.was_last AND j.finished_at IS NULL),
         finished_at = coalesce(j.finished_at, CASE WHEN e.was_last THEN statement_timestamp() END)
     FROM ended e WHERE j.ctid = e.address
+    RETURNING j.id, j.tenant, j.followed AND j.finished_at = statement_timestamp() AS awaited
+), told AS (
+    INSERT INTO endings (tenant, job_id, at, status)
+    SELECT tenant, id, statement_timestamp(), 'SUCCEEDED' FROM concluded WHERE awaited RETURNING id
 )
-SELECT lane, array_agg(fence) AS fences FROM ended GROUP BY lane;
+SELECT lane, array_agg(fence) AS fences, EXISTS (SELECT FROM told) AS any_endings
+FROM ended GROUP BY lane;

@@ -12,6 +12,7 @@ STATE = """
 SELECT to_jsonb(j) #- '{last_run, finished_at}' || jsonb_build_object(
         'finished_at', finished_at IS NOT NULL,
         'fires', ARRAY(SELECT f FROM fires f WHERE job_id = j.id ORDER BY scheduled_for),
+        'endings', ARRAY(SELECT status FROM endings WHERE job_id = j.id),
         'runs', ARRAY(SELECT to_jsonb(r) - 'finished_at' FROM job_runs r WHERE job_id = j.id))
 FROM jobs j ORDER BY id
 """
@@ -34,13 +35,15 @@ async def test_both_ways_agree_and_the_short_one_leaves_what_is_not_plain(tw):
     task = Task(held=True)
     await tw.executor({"t": task}, lease=600)
     yearly = {"schedule": {"cron": "@yearly"}}
-    plain = ("once", "cancelled", "paused", "yearly")
-    for name in ("once", "cancelled", "paused", "failing"):
+    plain = ("once", "cancelled", "paused", "yearly", "followed")
+    for name in ("once", "cancelled", "paused", "failing", "followed"):
         await tw.create(type="t", name=name)
     await tw.create(type="t", name="serial", overlap="queue")
     await tw.create(type="t", name="yearly", **yearly)
-    await tw.post("/v1/jobs/yearly/trigger")
-    await task.started(6)
+    await tw.create(type="t", name="waiting", after={"jobs": ["followed", "cancelled"]})
+    for name in ("yearly", "waiting"):
+        await tw.post(f"/v1/jobs/{name}/trigger")
+    await task.started(8)
     await tw.delete("/v1/jobs/cancelled")
     await tw.post("/v1/jobs/paused/pause")
     await tw.sql("UPDATE jobs SET failing = true WHERE name = 'failing'")
@@ -57,3 +60,4 @@ async def test_both_ways_agree_and_the_short_one_leaves_what_is_not_plain(tw):
 
     assert short == await after(tw, lambda session: record(session, general))
     assert sum(short[1].ended.values()) == len(plain)
+    assert short[1].endings == ["acme"]
