@@ -3,18 +3,38 @@
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from ..client.answers import Run
 from ..client.errors import TickwheelError
 from ..domain.timing.times import EARLIEST
 from .output import note
 
+T = TypeVar("T")
+
 POLL_SECONDS = 0.5
 # A run is stamped before it is committed, so one can appear behind a later one.
 _OVERLAP = timedelta(seconds=5)
 
 _Place: TypeAlias = tuple[datetime, int]
+
+
+def polled(ask: Callable[[], T]) -> Iterator[T]:
+    """For ever, its answers. An outage is waited out."""
+    away = False
+    while True:
+        try:
+            answer = ask()
+        except TickwheelError as error:
+            if error.code not in ("unreachable", "unavailable", "rate_quota"):
+                raise
+            if not away:
+                note(f"Still trying: {error.detail}")
+            away = True
+        else:
+            away = False
+            yield answer
+        time.sleep(POLL_SECONDS)
 
 
 class Tail:
@@ -31,20 +51,7 @@ class Tail:
 
     def polls(self, most: int | None = None) -> Iterator[list[Run]]:
         """For ever, the runs that are new, oldest first. An outage is waited out."""
-        away = False
-        while True:
-            try:
-                runs = self._poll(most)
-            except TickwheelError as error:
-                if error.code not in ("unreachable", "unavailable", "rate_quota"):
-                    raise
-                if not away:
-                    note(f"Still trying: {error.detail}")
-                away = True
-            else:
-                away = False
-                yield runs
-            time.sleep(POLL_SECONDS)
+        return polled(lambda: self._poll(most))
 
     def _poll(self, most: int | None) -> list[Run]:
         found = list(self._runs(start_time=self._floor[0], limit=most))

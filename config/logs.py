@@ -7,10 +7,14 @@ character reaches the terminal.
 import json
 import logging
 import re
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from ..domain.text.printable import printable
 from .settings import Settings
+
+# In a worker every record has these, which are None outside a run.
+RUN_IDS = ("job_id", "fire_id")
 
 # `color_message` is uvicorn's copy of a message, with terminal escapes.
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
@@ -21,16 +25,25 @@ _CONTINUATION = "\n    | "
 def configure_logging(settings: Settings) -> None:
     """Replaces the root logger's handlers."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonFormatter() if settings.log_format == "json" else _TextFormatter())
+    handler.setFormatter(_JsonFormatter() if settings.log_format == "json" else TextFormatter())
     logging.basicConfig(level=settings.log_level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
 
 
-class _TextFormatter(logging.Formatter):
+class TextFormatter(logging.Formatter):
+    def __init__(self, hidden: Collection[str] = ()) -> None:
+        """`hidden` are fields to leave out."""
+        super().__init__()
+        self._hidden = hidden
+
     def format(self, record: logging.LogRecord) -> str:
         headline, *rest = record.getMessage().rstrip("\n").split("\n")
         source = "" if record.name.partition(".")[0] == "tickwheel" else f"{record.name}: "
-        fields = "".join(f" {name}={_word(value)}" for name, value in _extra(record).items())
+        fields = "".join(
+            f" {name}={_word(value)}"
+            for name, value in _extra(record).items()
+            if name not in self._hidden
+        )
         lines = [f"{_time(record)} {record.levelname:<7} {source}{headline}{fields}", *rest]
         if record.exc_info:
             lines += self.formatException(record.exc_info).split("\n")
@@ -65,7 +78,11 @@ def _time(record: logging.LogRecord) -> str:
 
 
 def _extra(record: logging.LogRecord) -> dict[str, object]:
-    return {name: value for name, value in vars(record).items() if name not in _NOT_EXTRA}
+    return {
+        name: value
+        for name, value in vars(record).items()
+        if name not in _NOT_EXTRA and not (value is None and name in RUN_IDS)
+    }
 
 
 def _word(value: object) -> str:

@@ -5,16 +5,20 @@ and with a default, and readers ignore what they do not know.
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Raw, Struct, json, structs
+from msgspec import Meta, Raw, Struct, json, structs
 
 VERSION = 1
 
 MAX_RESULT_BYTES = 16 * 1024
 MAX_ERROR_CHARS = 8 * 1024
+MAX_LOG_BYTES = 16 * 1024
+MAX_PROGRESS_CHARS = 200
 # NATS closes a connection that sends more than 1 MiB at once.
 MAX_MESSAGE_BYTES = 512 * 1024
+
+_Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 
 
 class Webhook(Struct, array_like=True, gc=False):
@@ -67,10 +71,21 @@ class Outcome(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False
     lost: bool = False  # the executor went away; this does not use up a retry
     result_truncated: bool = False
     final: bool = False  # the task itself has ruled out a retry, whatever its `error_code`
+    snoozed: bool = False  # no failure after all, though a node of 0.1.0 takes it for one
 
 
 class Report(Claim, gc=False):
     outcome: Outcome
+
+
+class Note(Claim, gc=False):
+    """An attempt's progress, and what it has logged since the last note that was confirmed."""
+
+    serial: _Count  # higher in each later note
+    fraction: Annotated[float, Meta(ge=0, le=1)] | None
+    message: str | None
+    log: str
+    log_bytes: _Count  # where `log` ends, in the UTF-8 of all that the attempt has logged
 
 
 class Start(Struct):
@@ -86,8 +101,13 @@ class Renew(Struct):
     claims: list[Claim]
 
 
-class Finish(Struct):
+class Annotate(Struct):
+    notes: list[Note]
+
+
+class Finish(Struct, omit_defaults=True):
     reports: list[Report]
+    notes: list[Note] = []  # the last of those attempts that have any
 
 
 class Release(Struct):
@@ -143,6 +163,7 @@ class Hello(Struct):
 class Welcome(Struct):
     ledgers: list[str]  # the nodes that can be asked directly
     domain: str = ""  # that of the JetStream which has the queues
+    takes_notes: bool = False
 
 
 def claim_of(fire: Fire | Report) -> Claim:
@@ -155,21 +176,29 @@ def bounded(outcome: Outcome) -> Outcome:
     if result is None and outcome.error is None and outcome.error_code is None:
         return outcome
     if result is not None:
-        result = _storable(result)
+        result = storable(result)
         if len(encoded := result.encode()) > MAX_RESULT_BYTES:
             start = encoded[:MAX_RESULT_BYTES].decode(errors="ignore")
             while (excess := len(json.encode(start)) - MAX_RESULT_BYTES) > 0:
                 start = start[: -max(1, excess // 6)]
             result, truncated = json.encode(start).decode(), True
-    error = outcome.error and _storable(outcome.error)
+    error = outcome.error and storable(outcome.error)
     if error and len(error) > MAX_ERROR_CHARS:
         half = MAX_ERROR_CHARS // 2 - 8
         error = f"{error[:half]}\n[cut]\n{error[-half:]}"
-    code = outcome.error_code and _storable(outcome.error_code)[:128]
+    code = outcome.error_code and storable(outcome.error_code)[:128]
     return structs.replace(
         outcome, result=result, result_truncated=truncated, error=error, error_code=code
     )
 
 
-def _storable(text: str) -> str:
+def bounded_message(message: str | None) -> str | None:
+    """Of progress."""
+    message = message and storable(message[: MAX_PROGRESS_CHARS + 1])
+    if message and len(message) > MAX_PROGRESS_CHARS:
+        return message[: MAX_PROGRESS_CHARS - 1] + "…"
+    return message
+
+
+def storable(text: str) -> str:
     return text.replace("\0", "\ufffd").encode(errors="backslashreplace").decode()

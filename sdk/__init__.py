@@ -17,8 +17,10 @@ __all__ = [
     "JobFields",
     "Limit",
     "PerKey",
+    "Progress",
     "Retry",
     "Run",
+    "Snooze",
     "TaskInfo",
     "TickwheelError",
     "Waiting",
@@ -35,8 +37,10 @@ _MODULES = {
     "JobFields": "client.arguments",
     "Limit": "domain.models",
     "PerKey": "domain.models",
+    "Progress": "domain.models",
     "Retry": "worker.steering",
     "Run": "client.answers",
+    "Snooze": "worker.steering",
     "TaskInfo": "domain.models",
     "TickwheelError": "client.errors",
     "Waiting": "domain.models",
@@ -49,9 +53,9 @@ if TYPE_CHECKING:
     from tickwheel.client.async_client import AsyncClient
     from tickwheel.client.blocking_client import Client
     from tickwheel.client.errors import TickwheelError
-    from tickwheel.domain.models import Hold, Limit, PerKey, TaskInfo, Waiting
+    from tickwheel.domain.models import Hold, Limit, PerKey, Progress, TaskInfo, Waiting
     from tickwheel.worker.context import Context
-    from tickwheel.worker.steering import Fail, Retry
+    from tickwheel.worker.steering import Fail, Retry, Snooze
     from tickwheel.worker.worker import Worker
 else:
 

@@ -1,11 +1,14 @@
 """Turns what a task returned or raised into an outcome."""
 
 import traceback
+from contextlib import suppress
 from types import FrameType, TracebackType
 
+from ..domain.firing.retries import SNOOZED
 from ..domain.jobs.payloads import encode_json
+from ..domain.problems import Invalid
 from ..domain.wire import MAX_ERROR_CHARS, Outcome
-from .steering import Fail, InvalidPayload, Retry, seconds_of
+from .steering import Fail, InvalidPayload, Retry, Snooze, seconds_of
 
 SUCCEEDED = Outcome("SUCCEEDED")
 
@@ -25,6 +28,11 @@ def outcome_of_result(result: object) -> Outcome:
 
 
 def outcome_of_error(error: BaseException) -> Outcome:
+    if isinstance(error, Snooze):
+        # Its `after` is missing or spoilt only if other code has meddled. It then counts as a bug.
+        with suppress(AttributeError, TypeError, ValueError, Invalid):
+            wait = seconds_of(error.after)
+            return Outcome("FAILED", None, _message(error), SNOOZED, retry_after=wait, snoozed=True)
     if not isinstance(error, Retry | Fail):
         return Outcome("FAILED", None, _described(error), type(error).__name__)
     # These are decisions, not accidents: where they were raised matters only if they have a cause.

@@ -17,6 +17,7 @@ from .context import Context
 from .functions import TaskFunction
 from .hooks import Hooks
 from .outcomes import outcome_of_error, outcome_of_result
+from .run_logs import current_run
 from .shutdown import Shutdown
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,10 @@ class Runner:
         hooks: Hooks,
         threads: Threads,
         shutdown: Shutdown | None = None,
+        *,
+        keep_log: bool = False,
     ) -> None:
+        self._keep_log = keep_log
         self._function = function
         self._hooks = hooks
         self._threads = threads
@@ -42,6 +46,7 @@ class Runner:
     async def handle(self, attempt: Attempt) -> Outcome:
         """Whatever the function raises, even `SystemExit`, ends only this attempt."""
         context = Context(attempt)
+        current_run.set((attempt, self._keep_log))  # each attempt has an asyncio task of its own
         try:
             result = await self._call(attempt.fire.payload, context)
         except BaseException as error:
@@ -50,6 +55,9 @@ class Runner:
                 context.cancelled = True
                 _log(logging.WARNING, attempt, "was stopped", outcome)
                 raise
+            if outcome.snoozed:
+                _log(logging.DEBUG, attempt, "will run again", outcome)
+                return outcome
             if self._shutdown and await self._shutdown.explains(error):
                 _log(logging.WARNING, attempt, "was ended by the worker's signal", outcome)
                 return INTERRUPTED

@@ -3,7 +3,7 @@
 import math
 from datetime import timedelta
 
-from ..domain.timing.durations import parse_duration
+from ..domain.timing.durations import format_duration, parse_duration
 
 _LONGEST_WAIT = timedelta(days=366).total_seconds()
 
@@ -43,6 +43,22 @@ class Fail(Exception):
         self.code = code or self.code
 
 
+class Snooze(Exception):
+    """Runs the fire again `after` this long. It is no failure, and uses no retry.
+
+    `after` is seconds, a `timedelta` or a duration such as `"5m"`, and reads back as seconds.
+    """
+
+    def __init__(self, after: float | timedelta | str, reason: str = "") -> None:
+        self.after = seconds_of(after)
+        self.reason = reason
+        super().__init__(after, reason)
+
+    def __str__(self) -> str:
+        wait = format_duration(timedelta(seconds=self.after))
+        return f"snoozed for {wait}: {self.reason}" if self.reason else f"snoozed for {wait}"
+
+
 class InvalidPayload(Fail):
     """The worker's own verdict. Another worker, of another version, may take the payload."""
 
@@ -53,5 +69,5 @@ def seconds_of(after: float | timedelta | str) -> float:
     span = parse_duration(after, "after") if isinstance(after, str) else after
     seconds = span.total_seconds() if isinstance(span, timedelta) else float(span)
     if math.isnan(seconds) or seconds > _LONGEST_WAIT:
-        raise ValueError(f"Retry(after={after!r}): wait a year at most")
+        raise ValueError(f"`after` is {after!r}: wait a year at most")
     return max(seconds, 0.0)

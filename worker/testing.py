@@ -10,9 +10,19 @@ from msgspec import Raw
 
 from ..domain.firing.attempt import Attempt
 from ..domain.jobs.payloads import encode_json
-from ..domain.wire import Fire
+from ..domain.models import Progress
+from ..domain.wire import Fire, bounded_message
 from .context import Context
 from .functions import TaskFunction
+
+
+class _Observed(Context):
+    __slots__ = ("on_progress",)
+    on_progress: Callable[[Progress], object] | None
+
+    def _show(self, fraction: float | None, message: str | None) -> None:
+        if self.on_progress:
+            self.on_progress(Progress(fraction, bounded_message(message)))
 
 
 def run_task(
@@ -26,11 +36,13 @@ def run_task(
     attempt: int = 1,
     fence: int = 1,
     cancelled: bool = False,
+    on_progress: Callable[[Progress], object] | None = None,
 ) -> Any:
     """Calls `function` as a worker would: the payload goes through JSON, the rest into `ctx`.
 
     Returns what the function returns and raises what it raises; a payload that does not fit
     raises `Fail`. In an async test, await the call if the function is async. No hooks run.
+    `on_progress` gets a `Progress` for each call of `ctx.progress`.
     """
     now = datetime.now(UTC)
     due_at = (scheduled_for or now).astimezone(UTC)
@@ -45,10 +57,10 @@ def run_task(
         payload=Raw(encode_json(payload)),
         due_at=due_at,
     )
-    context = Context(
+    context = _Observed(
         Attempt(task or str(getattr(function, "__name__", "task")), fire, "test", now)
     )
-    context.cancelled = cancelled
+    context.cancelled, context.on_progress = cancelled, on_progress
     result = TaskFunction(function).call(fire.payload, context)
     return asyncio.run(result) if inspect.iscoroutine(result) and not _in_a_loop() else result
 

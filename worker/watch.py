@@ -53,7 +53,7 @@ class Watch:
 
     async def _watch(self) -> None:
         limit = silence_limit(self._settings)
-        voucher = Voucher(self._settings, self._executor.hello)
+        voucher = Voucher(self._settings, self._executor.hello, self._executor.note_sender)
         while not self._closed:
             now = time.monotonic()
             if (asked := self._asked) is None:

@@ -28,6 +28,7 @@ from .functions import TaskFunction
 from .hooks import Hooks, check_takes
 from .main_loop import MainLoop
 from .parent import Parent, grace_of
+from .run_logs import watch_logging
 from .runner import Runner
 from .shutdown import Shutdown
 from .watch import Watch
@@ -46,7 +47,8 @@ class Worker:
 
     `concurrency` is how many runs it has at once. Whatever else is not given comes from the
     `TICKWHEEL_*` settings, read when it starts; without a NATS URL it joins the running
-    `tickwheel dev`.
+    `tickwheel dev`. With `keep_log`, the end of what its tasks log is stored with their runs,
+    where any key of the tenant can read it.
     """
 
     def __init__(
@@ -57,8 +59,10 @@ class Worker:
         namespace: str | None = None,
         lease: float | timedelta | str | None = None,
         drain_timeout: float | timedelta | str | None = None,
+        keep_log: bool = False,
     ) -> None:
         self.concurrency = concurrency
+        self.keep_log = keep_log
         self._given: dict[str, Any] = {
             "nats_url": nats_url,
             "namespace": namespace,
@@ -66,22 +70,28 @@ class Worker:
             "drain_timeout": drain_timeout,
         }
         self._functions: dict[str, Callable[..., Any]] = {}
+        self._keep_logs: dict[str, bool] = {}  # by task, where it has chosen for itself
         self._hooks = Hooks()
         self._main_loop = MainLoop()
         self._parent: Parent | None = None
         self._running: AsyncExitStack | None = None
 
     @overload
-    def task(self, name: Function, /) -> Function: ...
+    def task(self, name: Function, /, *, keep_log: bool | None = None) -> Function: ...
 
     @overload
-    def task(self, name: str | None = None) -> Callable[[Function], Function]: ...
+    def task(
+        self, name: str | None = None, *, keep_log: bool | None = None
+    ) -> Callable[[Function], Function]: ...
 
-    def task(self, name: Any = None) -> Any:
-        """Offers a function as a task, under `name` or its own. The function is left as it is."""
+    def task(self, name: Any = None, *, keep_log: bool | None = None) -> Any:
+        """Offers a function as a task, under `name` or its own. The function is left as it is.
+
+        `keep_log` takes the place of the worker's for this task.
+        """
         if callable(name):
-            return self._add_task(None, name)
-        return lambda function: self._add_task(name, function)
+            return self._add_task(None, name, keep_log)
+        return lambda function: self._add_task(name, function, keep_log)
 
     def on_startup(self, hook: Hook) -> Hook:
         """Calls `hook()` before the first run. If it raises, the worker does not start."""
@@ -133,6 +143,7 @@ class Worker:
     async def __aenter__(self) -> Self:
         if self._running is not None:
             raise Conflict("this worker is already running: make another `Worker` to run two")
+        watch_logging()
         functions, settings = self._task_functions(), self._settings()
         parent, stop = self._parent, asyncio.Event()
         worker_id = process_id(socket.gethostname(), parent.shown_pid if parent else None)
@@ -153,12 +164,14 @@ class Worker:
                 await _call(hook)
             for hook in self._hooks.shutdown:
                 stack.push_async_callback(_call, hook)
+            handlers = {}
+            for name, function in functions.items():
+                keep_log = self._keep_logs.get(name, self.keep_log)
+                runner = Runner(function, self._hooks, threads, shutdown, keep_log=keep_log)
+                handlers[name] = traced(runner.handle)
             self._executor = Executor(
                 bus,
-                {
-                    name: traced(Runner(function, self._hooks, threads, shutdown).handle)
-                    for name, function in functions.items()
-                },
+                handlers,
                 worker_id=worker_id,
                 concurrency=self.concurrency,
                 lease=settings.worker_lease.total_seconds(),
@@ -206,7 +219,7 @@ class Worker:
         extra = {"worker_id": worker_id, "concurrency": self.concurrency}
         log.info("Ready for %s", ", ".join(self._functions), extra=extra)
 
-    def _add_task(self, name: str | None, function: Function) -> Function:
+    def _add_task(self, name: str | None, function: Function, keep_log: bool | None) -> Function:
         name = check_task(getattr(function, "__name__", "") if name is None else name, "task")
         if name == WEBHOOK:
             raise Invalid("`webhook` is the built-in task: give this one another name")
@@ -215,6 +228,8 @@ class Worker:
         if self._running is not None:
             raise Conflict(f"the worker is already running: add `{name}` before it starts")
         self._functions[name] = function
+        if keep_log is not None:
+            self._keep_logs[name] = keep_log
         return function
 
     def _task_functions(self) -> dict[str, TaskFunction]:

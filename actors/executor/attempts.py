@@ -34,6 +34,7 @@ _CANCELLED_UNASKED = Outcome(
 class Run:
     name: str  # of the task
     fire: Fire
+    attempt: Attempt
     task: asyncio.Task[None]
     renewed: float
     ends: float  # when it should have stopped, by the monotonic clock
@@ -63,7 +64,9 @@ class Runner:
         for attempt in attempts:
             fire = attempt.fire
             task = loop.create_task(self._run(attempt))
-            self.runs[fire.fence] = Run(attempt.task, fire, task, asked, now + fire.timeout)
+            self.runs[fire.fence] = Run(
+                attempt.task, fire, attempt, task, asked, now + fire.timeout
+            )
         # Attempts that end without ever waiting are spared the cost of a timer.
         await asyncio.sleep(0)
         spent = time.monotonic() - now
@@ -127,9 +130,10 @@ class Runner:
         if run := self.runs.pop(fence, None):
             if run.timer:
                 run.timer.cancel()
-            fire = run.fire
+            fire, notes = run.fire, run.attempt.notes
             outcome = run.stopped or bounded(outcome)
-            self._reporter.finish(Report(fire.job_id, fire.scheduled_for, fence, outcome))
+            report = Report(fire.job_id, fire.scheduled_for, fence, outcome)
+            self._reporter.finish(report, notes.note() if notes else None)
             self._on_free_slot()
 
     def _time_out(self, run: Run) -> None:

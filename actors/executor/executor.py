@@ -23,6 +23,7 @@ from ..supervisor import pause
 from .attempts import Handler, Run, Runner
 from .intake import Delivery, Intake
 from .ledger_client import PATIENCE, LedgerClient
+from .note_sender import NoteSender
 from .reporter import BUSY_PAUSE, Reporter
 
 __all__ = ["Executor", "Handler"]
@@ -64,6 +65,7 @@ class Executor:
         self._isolate = isolate
         self._stuck_after = stuck_after
         self._ledger = LedgerClient(bus, worker_id)
+        self.note_sender = NoteSender(lambda: self.runs)
         self._may_pull = asyncio.Event()
         self._may_start = asyncio.Event()
         self._begin()
@@ -98,6 +100,7 @@ class Executor:
                     group.create_task(loop())
                     for loop in (self._start, self._reporter.run, self._runner.keep_leases)
                 ]
+                working.append(group.create_task(self.note_sender.run(self._ledger)))
                 await stop.wait()
                 for task in inviting:
                     task.cancel()

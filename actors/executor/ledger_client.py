@@ -21,9 +21,11 @@ from ...bus.subjects import ANY_LEDGER
 from ...config.outage import Outage
 from ...domain.problems import Invalid, Unavailable
 from ...domain.wire import (
+    Annotate,
     Finish,
     Held,
     Hello,
+    Note,
     Refusal,
     Release,
     Renew,
@@ -44,10 +46,13 @@ LONGEST_PAUSE = 0.4
 SHUN_FOR = 6.0
 # Seconds for which a request may be repeated before that is logged.
 QUIET_FOR = 5.0
+# No less than what a request takes besides its items.
+ENVELOPE_BYTES = 400
 
 
 class LedgerClient:
     def __init__(self, bus: Bus, worker_id: str) -> None:
+        self.takes_notes = False  # a node of 0.1.0 does not, and would log each
         self._bus = bus
         self._worker_id = worker_id
         self._ledgers: list[str] = []
@@ -63,6 +68,7 @@ class LedgerClient:
             raise Unavailable(refusal.detail) from None
         welcome = json.decode(answer, type=Welcome)
         self._bus.nodes_domain = welcome.domain
+        self.takes_notes = welcome.takes_notes
         # Each executor has its own order of preference, which spreads them over the nodes.
         self._ledgers = sorted(
             welcome.ledgers, key=lambda node: zlib.crc32(f"{self._worker_id}{node}".encode())
@@ -81,6 +87,17 @@ class LedgerClient:
         verdicts = json.decode(answer, type=Verdicts)
         self._note_busy(operation, verdicts.again)
         return verdicts
+
+    async def note(self, notes: list[Note]) -> set[int]:
+        """Asks once, and gives the fences for which there is no need to ask again."""
+        fences = {note.fence for note in notes}
+        body = json.encode(Annotate(notes))
+        if not (answer := await self._ask(self._choose("note"), "note", body, 2 * PATIENCE)):
+            return set()
+        if answer.startswith(b'{"invalid"'):
+            self._outage.report(f"a node cannot read progress and logs: {answer.decode()}")
+            return fences
+        return fences.difference(json.decode(answer, type=Verdicts).again)
 
     async def vouch(self) -> list[Held]:
         """Asks until there is an answer. Raises `Invalid`."""
@@ -148,9 +165,11 @@ class LedgerClient:
         nodes = [*self._ledgers, ANY_LEDGER] if searching else self._ledgers
         return min(nodes, key=lambda node: self._shunned.get(node, 0))
 
-    async def _ask(self, node: str, operation: str, body: bytes) -> bytes | None:
+    async def _ask(
+        self, node: str, operation: str, body: bytes, seconds: float = TIMEOUT
+    ) -> bytes | None:
         subject = self._bus.subjects.ledger(node, operation)
         try:
-            return await self._bus.request(subject, body, TIMEOUT)
+            return await self._bus.request(subject, body, seconds)
         except Unavailable:
             return None

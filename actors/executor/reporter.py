@@ -5,16 +5,16 @@ import logging
 
 from msgspec import json, structs
 
-from ...domain.wire import Claim, Finish, Release, Report, Verdicts
-from .ledger_client import LedgerClient
+from ...domain.firing.notes import cut_to, size_of
+from ...domain.wire import Claim, Finish, Note, Release, Report, Verdicts
+from .ledger_client import ENVELOPE_BYTES, LedgerClient
 
 log = logging.getLogger(__name__)
 
 BATCH = 1000
 BUSY_PAUSE = 0.01
-# No less than what a claim takes in a request, and what a request takes besides its items.
+# No less than what a claim takes in a request.
 _CLAIM_BYTES = 100
-_ENVELOPE_BYTES = 400
 
 
 class Reporter:
@@ -25,15 +25,18 @@ class Reporter:
         self._known = known
         self._reports: list[Report] = []
         self._sent: list[Report] = []
+        self._notes: dict[int, Note] = {}  # by fence, until its report is answered
         self._releases: dict[float, list[Claim]] = {}  # by delay
         self._wake = asyncio.Event()
 
     @property
     def batch(self) -> int:
         """How many claims a request to the ledger may name."""
-        return max(1, min(BATCH, (self._ledger.room - _ENVELOPE_BYTES) // _CLAIM_BYTES))
+        return max(1, min(BATCH, (self._ledger.room - ENVELOPE_BYTES) // _CLAIM_BYTES))
 
-    def finish(self, report: Report) -> None:
+    def finish(self, report: Report, note: Note | None) -> None:
+        if note:
+            self._notes[report.fence] = note
         self._reports.append(report)
         self._wake.set()
 
@@ -58,20 +61,29 @@ class Reporter:
     async def _send_reports(self) -> int:
         if not self._reports:
             return 0
-        count, room = 0, self._ledger.room - _ENVELOPE_BYTES
+        count, room = 0, self._ledger.room - ENVELOPE_BYTES
         left = room
         for report in self._reports[:BATCH]:
             outcome = report.outcome
             texts = (outcome.result or "", outcome.error or "", outcome.error_code or "")
             # JSON takes up to six bytes for a character.
             left -= 200 + 6 * sum(map(len, texts))
+            if note := self._notes.get(report.fence):
+                left -= size_of(note)
             if left < 0:
                 break
             count += 1
         reports = self._reports[:count] or [_cut_to(room, self._reports[0])]
         del self._reports[: len(reports)]
         self._sent = reports
-        verdicts = await self._ledger.insist("finish", Finish(reports))
+        notes = [self._notes.pop(r.fence) for r in reports if r.fence in self._notes]
+        request = Finish(reports, notes)
+        if notes and not count and len(json.encode(request)) > self._ledger.room:
+            # A result is never cut to make room for a log.
+            if self._ledger.takes_notes:
+                await self._ledger.note([cut_to(room, notes.pop())])
+            request = Finish(reports)
+        verdicts = await self._ledger.insist("finish", request)
         self._sent = []
         if verdicts.refused:
             log.warning(
@@ -80,6 +92,7 @@ class Reporter:
             )
         again = self._forget({report.fence for report in reports}, verdicts)
         self._reports += [report for report in reports if report.fence in again] if again else []
+        self._notes |= {note.fence: note for note in notes if note.fence in again}
         return len(reports) - len(again)
 
     async def _send_releases(self) -> int:

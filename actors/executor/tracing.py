@@ -51,8 +51,9 @@ def traced(handler: Handler) -> Handler:
                 outcome = _stopped(time.monotonic_ns() - began, fire.timeout)
                 raise
             finally:
-                span.set_attribute("tickwheel.status", outcome.status)
-                if outcome.status != "SUCCEEDED":
+                status = "SKIPPED" if outcome.snoozed else outcome.status
+                span.set_attribute("tickwheel.status", status)
+                if status not in ("SUCCEEDED", "SKIPPED"):
                     span.set_attribute("error.type", outcome.error_code or outcome.status)
                     spans.mark_failed(span, outcome.error or "")
                 span.end(start + time.monotonic_ns() - began)

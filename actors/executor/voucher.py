@@ -17,6 +17,7 @@ from ...domain.firing.stops import ABORTED, INTERRUPTED, Overdue, timed_out
 from ...domain.problems import Invalid, Unavailable
 from ...domain.wire import Finish, Held, Hello, Outcome, Report
 from .ledger_client import LedgerClient
+from .note_sender import NoteSender
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +26,13 @@ _REPORTS_AT_ONCE = 100
 
 
 class Voucher:
-    def __init__(self, settings: Settings, hello: Hello) -> None:
+    def __init__(self, settings: Settings, hello: Hello, notes: NoteSender | None = None) -> None:
+        """Within the executor's own process it can send the attempts' `notes` too."""
         self.hello = hello
         self.overdue: dict[int, Overdue] = {}  # by fence
         self.in_time: int | None = None  # how many other attempts there are, once that is known
         self._settings = settings
+        self._notes = notes
         self._keeping: asyncio.Task[None] | None = None
 
     def set_needed(self, needed: bool) -> None:
@@ -56,6 +59,8 @@ class Voucher:
         pause = min(self._settings.worker_lease.total_seconds() / 6, 1.0)
         async with self._ledger() as ledger, asyncio.TaskGroup() as group:
             group.create_task(self._greet(ledger))
+            if self._notes:
+                group.create_task(self._notes.run(ledger))
             while True:
                 try:
                     self._note(await ledger.vouch())

@@ -9,7 +9,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 
 from ...config.outage import Outage
@@ -17,6 +17,7 @@ from ...config.settings import Settings
 from ...domain.problems import Unavailable
 from ...store import cluster
 from ...store.database import Busy, Database
+from ...store.notes.removal import remove_notes
 from ...store.session import Session
 from ...store.upkeep import lease_marks, partitions, retention, vacuum
 from ...store.upkeep.archive import Archive
@@ -58,7 +59,8 @@ class Janitor:
             "lease_marks": (self._move_marks, 2.0),
             "limit_keys": (partial(retention.remove_limit_keys, steps), _MINUTE),
             "dead_letters": (partial(retention.remove_dead_letters, steps, letters), _MINUTE),
-            "jobs": (partial(retention.remove_finished_jobs, steps, history), 5 * _MINUTE),
+            "jobs": (partial(self._after_history, retention.remove_finished_jobs), 5 * _MINUTE),
+            "run_notes": (partial(self._after_history, remove_notes), 5 * _MINUTE),
             "job_events": (partial(retention.trim_job_events, steps, history), _HOUR),
             "idempotency_keys": (partial(retention.remove_idempotency_keys, steps), _MINUTE),
             "alert_events": (partial(retention.fold_alert_events, steps), _MINUTE),
@@ -133,6 +135,14 @@ class Janitor:
                 raise Unavailable(f"history is in use, so {day} cannot be dropped yet") from None
             self._archived.discard(day)
             log.info("dropped the history of %s", day)
+
+    async def _after_history(
+        self, remove: Callable[[retention.Steps, timedelta], Awaitable[None]]
+    ) -> None:
+        """What a run is shown and archived with stays until the run's day has been dropped."""
+        async with self._step() as session:
+            kept = await partitions.history_age(session, self._settings.history_retention)
+        await remove(self._step, kept)
 
     async def _move_marks(self) -> None:
         async with self._db.session() as session:

@@ -1,4 +1,4 @@
-"""The ledger: starts, renews and finishes attempts for executors, which need only NATS for it.
+"""The ledger: starts, renews, annotates and finishes attempts for executors, which need only NATS.
 
 Requests that wait together share a commit. Every request can be repeated. An empty answer means
 that Postgres is away, and a `Refusal` that the request cannot be read. An item that is at fault
@@ -21,6 +21,7 @@ from ...bus.subjects import ANY_LEDGER
 from ...domain.jobs.validation import check_task
 from ...domain.problems import Invalid, Unavailable
 from ...domain.wire import (
+    Annotate,
     Claim,
     Finish,
     Hello,
@@ -41,6 +42,7 @@ from ...store.batcher import Batcher
 from ...store.database import Database
 from ...store.fires.finish import finish
 from ...store.fires.start import Denial, denials_of, release, renew, start, vouch
+from ...store.notes.writing import write_notes
 from ...store.session import is_bad_value
 from ..membership import LONGEST_GAP, Membership
 
@@ -52,7 +54,8 @@ MOST_HELD = 200
 HELD_BYTES = 320
 
 Denials = dict[int, Denial]
-Request = TypeVar("Request", Start, Renew, Finish, Release)
+Request = TypeVar("Request", Start, Renew, Annotate, Finish, Release)
+_ITEMS = {Annotate: "notes", Finish: "reports"}
 
 
 class _Unread(Struct):
@@ -68,6 +71,7 @@ class Ledger:
         self._starts = Batcher("starts", self._start)
         self._renewals = Batcher("renewals", self._renew, mailbox=100_000)
         self._finishes = Batcher("reports", self._finish, batch=1000)
+        self._notes = Batcher("notes", self._note, batch=200, mailbox=2000)
         self._releases = Batcher("releases", self._release, batch=1)
         self._hellos = Batcher("greetings", self._greet)
 
@@ -114,6 +118,8 @@ class Ledger:
                 denials = await _submit(self._finishes, _read_finish(body))
             case "renew":
                 denials = await _submit(self._renewals, json.decode(body, type=Renew))
+            case "note":
+                denials = await _submit(self._notes, json.decode(body, type=Annotate))
             case "release":
                 denials = await _submit(self._releases, json.decode(body, type=Release))
             case "vouch":
@@ -136,7 +142,7 @@ class Ledger:
             with suppress(Unavailable):  # the queue keeper goes on trying
                 await self._queues.ensure(new)
         await self._hellos.submit(hello)
-        return Welcome(self._membership.roster.schedulers, self._bus.domain)
+        return Welcome(self._membership.roster.schedulers, self._bus.domain, takes_notes=True)
 
     async def _start(self, requests: list[Start]) -> list[Denials]:
         return await start(self._db, requests)
@@ -147,14 +153,25 @@ class Ledger:
             denials = await renew(session, [c for request in requests for c in request.claims])
         return [_those_of(request.claims, denials) for request in requests]
 
+    async def _note(self, requests: list[Annotate]) -> list[Denials]:
+        notes = [note for request in requests for note in request.notes]
+        async with self._db.session() as session:
+            written = await write_notes(session, notes)
+            denials = await denials_of(session, [n for n in notes if n.fence not in written])
+        return [_those_of(request.notes, denials) for request in requests]
+
     async def _finish(self, requests: list[Finish]) -> list[Denials]:
         reports = [
             Report(report.job_id, report.scheduled_for, report.fence, bounded(report.outcome))
             for request in requests
             for report in request.reports
         ]
+        # Each half of a request that was split has all its notes.
+        if notes := [note for request in requests for note in request.notes]:
+            fences = {report.fence for report in reports}
+            notes = [note for note in notes if note.fence in fences]
         async with self._db.transaction() as session:
-            recorded = await finish(session, reports)
+            recorded = await finish(session, reports, notes)
             rest = [report for report in reports if report.fence not in recorded]
             denials = await denials_of(session, rest)
         return [_those_of(request.reports, denials) for request in requests]
@@ -171,7 +188,7 @@ class Ledger:
 
 async def _submit(batcher: Batcher[Request, Denials], request: Request) -> Denials:
     """Halves a request that is too large, or has a value which Postgres refuses."""
-    field = "reports" if isinstance(request, Finish) else "claims"
+    field = _ITEMS.get(type(request), "claims")
     items: list[Claim] = getattr(request, field)
     try:
         if len(items) <= batcher.stride.size:

@@ -11,6 +11,7 @@ from .. import flags
 from ..connection import connect
 from ..listing import RUN_HEADINGS, fetch, run_row, show_list
 from ..output import json_option, show_json, styled, table_line
+from ..run_log import find_run, follow_log, show_log
 from ..tail import Tail
 
 _MOST_AT_ONCE = 2000
@@ -26,7 +27,7 @@ _run_filters = flags.together(
 
 @click.group()
 def runs() -> None:
-    """List and follow runs, which are the attempts at jobs' fires."""
+    """List and follow runs, which are the attempts at jobs' fires, and read their logs."""
 
 
 @runs.command("list")
@@ -38,6 +39,31 @@ def list_runs(limit: int | None, everything: bool, as_json: bool, **filters: Any
     """List the runs of JOB or of all jobs, newest first."""
     found = fetch(partial(connect().runs, **filters), limit, everything)
     show_list(found, as_json, "runs", RUN_HEADINGS, run_row)
+
+
+@runs.command()
+@flags.job_argument
+@click.option(
+    "--run",
+    "run_id",
+    type=click.IntRange(min=1),
+    metavar="ID",
+    help="The run with this `runId`.  [default: the latest that started]",
+)
+@click.option(
+    "--attempt", type=click.IntRange(min=1), help="The latest run with this attempt number."
+)
+@click.option("--follow", "-f", is_flag=True, help="Go on printing until the run ends.")
+def log(job: str, run_id: int | None, attempt: int | None, follow: bool) -> None:
+    """Print the last 16 KiB that a run of JOB has logged."""
+    client = connect()
+    found = client.get(job)
+    run = find_run(client, found, run_id, attempt, wait=follow)
+    if follow:
+        with suppress(KeyboardInterrupt):
+            follow_log(client, run)
+    else:
+        show_log(run)
 
 
 @runs.command()

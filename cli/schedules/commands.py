@@ -4,6 +4,7 @@ The shell is given the file's text and nothing else. All that comes through the 
 and that goes to standard input.
 """
 
+import codecs
 import logging
 import os
 import re
@@ -54,7 +55,7 @@ def command_worker(commands: Mapping[str, str]) -> Worker:
 
 def run_command(command: str, payload: Raw, ctx: Context) -> str | None:
     """The run lasts until the shell has exited and its output has ended, as under cron."""
-    with _guarded(command, _environment(ctx)) as shell, _Pipes(shell, payload) as pipes:
+    with _guarded(command, _environment(ctx)) as shell, _Pipes(shell, payload, ctx) as pipes:
         pipes.pump(lambda: ctx.cancelled or (pipes.ended and shell.poll() is not None))
         if ctx.cancelled:
             deadline = time.monotonic() + GRACE
@@ -64,7 +65,7 @@ def run_command(command: str, payload: Raw, ctx: Context) -> str | None:
     output = pipes.tail.decode(errors="replace")
     excerpt = output[-_LONGEST_EXCERPT:].rstrip()
     if ctx.cancelled:
-        # History gets the reason for the stop, and has no place for the output.
+        # The run's error is the reason for the stop, and not the output.
         log.warning("The output of %s ended with %r", ctx.task, excerpt)
     elif shell.returncode:
         raise CommandFailed(shell.returncode, excerpt)
@@ -129,14 +130,16 @@ def _signal(shell: subprocess.Popen[bytes], number: int) -> bool:
 
 
 class _Pipes(selectors.PollSelector):
-    """Feeds the payload to a command while keeping the end of its output."""
+    """Feeds the payload to a command while keeping the end of its output, also as the run's log."""
 
-    def __init__(self, shell: subprocess.Popen[bytes], payload: Raw) -> None:
+    def __init__(self, shell: subprocess.Popen[bytes], payload: Raw, ctx: Context) -> None:
         super().__init__()
         assert shell.stdin
         assert shell.stdout
         self._stdin, self._stdout = shell.stdin, shell.stdout
         self._unsent = memoryview(b"" if bytes(payload) == b"null" else payload)
+        self._attempt = ctx._attempt
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self.tail = bytearray()
         self.ended = False
         os.set_blocking(self._stdin.fileno(), False)
@@ -158,7 +161,10 @@ class _Pipes(selectors.PollSelector):
             self._stdin.close()
 
     def _read(self) -> None:
-        if chunk := self._stdout.read(65536):
+        chunk = self._stdout.read(65536)
+        if text := self._decoder.decode(chunk, final=not chunk):
+            self._attempt.open_notes().add_log(text)
+        if chunk:
             self.tail += chunk
             del self.tail[:-MAX_RESULT_BYTES]
         else:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..ids import fire_id_of
 from ..wire import Fire
+from .notes import LOCK, Notes
 
 
 class Attempt(Struct, gc=False):
@@ -13,7 +14,14 @@ class Attempt(Struct, gc=False):
     fire: Fire
     worker_id: str
     started_at: datetime  # by the Postgres clock
+    notes: Notes | None = None  # most attempts make none
 
     @property
     def fire_id(self) -> str:
         return fire_id_of(self.fire.job_id, self.fire.scheduled_for)
+
+    def open_notes(self) -> Notes:
+        with LOCK:
+            if self.notes is None:
+                self.notes = Notes(self.fire)
+            return self.notes

@@ -12,6 +12,7 @@ SUSPECT_LOSSES = 3
 # In a rolling deploy, another worker may understand a payload that this one did not.
 MISFIT_RETRIES = 3
 LONGEST_WAIT = 366 * 86400.0
+SNOOZED = "snoozed"
 
 
 class RetryPolicy(NamedTuple):
@@ -22,8 +23,8 @@ class RetryPolicy(NamedTuple):
 
 
 def is_excused(outcome: Outcome) -> bool:
-    """Its executor was stopped on purpose, which says nothing against the fire."""
-    return outcome.lost and outcome.error_code == "interrupted"
+    """It snoozed, or its executor was stopped on purpose. Neither counts against the fire."""
+    return outcome.snoozed or (outcome.lost and outcome.error_code == "interrupted")
 
 
 def is_misfit(outcome: Outcome) -> bool:
@@ -43,6 +44,8 @@ def retry_delay(
     `attempts` includes the one that just ended and none that was excused. `losses` and `misfits`
     count earlier ones. `chance` is in [0, 1).
     """
+    if outcome.snoozed:
+        return _sane(outcome.retry_after or 0)
     if is_excused(outcome):
         return 0.0
     if outcome.lost:

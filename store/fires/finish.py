@@ -9,9 +9,10 @@ from ...domain.firing.endings import Ending, failed, reported
 from ...domain.firing.lanes import lane_of
 from ...domain.firing.retries import RetryPolicy
 from ...domain.ids import fire_id_of
-from ...domain.wire import Claim, Report
+from ...domain.wire import Claim, Note, Report
 from ..jobs.dead_letters import NewLetter, add_dead_letters
 from ..jobs.stored import lock_free_jobs
+from ..notes.writing import write_notes
 from ..session import Session
 from ..statements import columns, statements_of
 from .record import record, record_successes
@@ -35,8 +36,16 @@ class _Failing(NamedTuple):
     now: datetime
 
 
-async def finish(session: Session, reports: Sequence[Report]) -> set[int]:
-    """Gives the fences that it has recorded."""
+async def finish(
+    session: Session, reports: Sequence[Report], notes: Sequence[Note] = ()
+) -> set[int]:
+    """Gives the fences that it has recorded. A report is recorded only together with its note."""
+    if notes:
+        # Jobs are locked before their fires.
+        locked = await lock_free_jobs(session, {note.job_id for note in notes})
+        written = await write_notes(session, [note for note in notes if note.job_id in locked])
+        unwritten = {note.fence for note in notes} - written
+        reports = [report for report in reports if report.fence not in unwritten]
     recorded = await record_successes(session, reports)
     if not (reports := [report for report in reports if report.fence not in recorded]):
         return recorded

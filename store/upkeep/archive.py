@@ -10,6 +10,7 @@ import os
 import secrets
 from collections.abc import AsyncIterable, Callable, Sequence
 from datetime import date
+from itertools import starmap
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -19,6 +20,7 @@ from ...config.settings import Settings
 from ...domain.models import Run
 from ...domain.problems import Invalid, Unavailable
 from ..jobs.runs import StoredRun
+from ..notes.details import DetailedRun, RunDetails
 
 PART_BYTES = 32 * 1024 * 1024  # before compression
 
@@ -27,25 +29,25 @@ _ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 
 
 class Archive:
-    def __init__(self, settings: Settings, view: Callable[[StoredRun], Run]) -> None:
+    def __init__(self, settings: Settings, view: Callable[[StoredRun, RunDetails], Run]) -> None:
         """`view` makes of a row the run that the API shows."""
         self._place = _place(settings.archive_url or "")
         self._namespace = settings.namespace
         self._view = view
 
-    async def write(self, day: date, pages: AsyncIterable[Sequence[StoredRun]]) -> None:
+    async def write(self, day: date, pages: AsyncIterable[Sequence[DetailedRun]]) -> None:
         """Returns once every row is stored durably. Raises `Unavailable` if one is not."""
         part, number = bytearray(), 1
         async for page in pages:
-            part += b"".join(map(self._line, page))
+            part += b"".join(starmap(self._line, page))
             if len(part) >= PART_BYTES:
                 await self._put(day, number, part)
                 part, number = bytearray(), number + 1
         if part:
             await self._put(day, number, part)
 
-    def _line(self, row: StoredRun) -> bytes:
-        run = json.encode(self._view(row)).translate(_ONE_LINE)
+    def _line(self, row: StoredRun, details: RunDetails) -> bytes:
+        run = json.encode(self._view(row, details)).translate(_ONE_LINE)
         return b'{"tenant":%s,%s\n' % (json.encode(row.tenant), run[1:])
 
     async def _put(self, day: date, number: int, part: bytearray) -> None:

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from ..database import Database
 from ..jobs.runs import StoredRun
+from ..notes.details import DetailedRun, with_details
 from ..session import Session
 from ..statements import statements_of
 
@@ -44,12 +45,18 @@ async def expired_days(session: Session, kept: timedelta) -> list[date]:
     return [day for day in await partition_days(session) if day < first_kept]
 
 
+async def history_age(session: Session, kept: timedelta) -> timedelta:
+    """How long ago the oldest day of history began, and no less than `kept`."""
+    days = await partition_days(session)
+    return max(kept, await session.value(SQL["age_of"], day=days[0])) if days else kept
+
+
 async def drop_partition(session: Session, day: date) -> None:
     # Inserts queue behind the wait for this lock, so it is kept short.
     await session.execute(f"SET LOCAL lock_timeout = 100; DROP TABLE IF EXISTS {_name(day)}")
 
 
-async def read_partition(db: Database, day: date) -> AsyncIterator[list[StoredRun]]:
+async def read_partition(db: Database, day: date) -> AsyncIterator[list[DetailedRun]]:
     """A past day's rows, a page at a time, with no snapshot held in between."""
     statement = SQL["read_day"].filled(partition=_name(day))
     after = {"job_id": UUID(int=0), "finished_at": datetime.fromtimestamp(0, UTC), "id": 0}
@@ -58,5 +65,9 @@ async def read_partition(db: Database, day: date) -> AsyncIterator[list[StoredRu
             runs = await session.rows(statement, StoredRun, **after)
         if not runs:
             return
-        yield runs
         after = {name: getattr(runs[-1], name) for name in after}
+        while runs:
+            async with db.session() as session:
+                page = await with_details(session, runs)
+            yield page
+            del runs[: len(page)]

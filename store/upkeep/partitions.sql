@@ -7,6 +7,9 @@ SELECT pg_advisory_xact_lock('job_runs'::regclass::oid::bigint);
 -- name: day_of
 SELECT (now() - :ago::interval)::date;
 
+-- name: age_of
+SELECT now() - timezone('UTC', :day::date::timestamp);
+
 -- name: read_day
 -- `partition` is the name of the day's table.
 SELECT tenant, job_id::text, id, task, scheduled_for, started_at, finished_at, attempt,

@@ -49,6 +49,15 @@ async def test_attempts_under_separate_exporters_share_one_trace_and_one_root(sp
     assert (second.error, second.attributes["tickwheel.attempt"]) == (None, 2)
 
 
+async def test_a_snooze_is_no_error(spans):
+    async def snoozes(attempt):
+        return Outcome("FAILED", error="snoozed for 5m", error_code="snoozed", snoozed=True)
+
+    with tracing("worker"):
+        await traced(snoozes)(an_attempt())
+    assert (spans[-1].error, spans[-1].attributes["tickwheel.status"]) == (None, "SKIPPED")
+
+
 async def test_times_follow_the_database_clock_and_not_the_local_one(spans):
     started_at = datetime(2001, 1, 1, tzinfo=UTC)
     attempt = an_attempt(due_at=started_at - timedelta(seconds=3))

@@ -11,7 +11,7 @@ from tests.support.aging import add_history, days_ago, is_dropped
 from tests.support.installation import eventually
 from tickwheel.config.settings import load_settings
 from tickwheel.domain.problems import Invalid
-from tickwheel.gateway.service.views import run_view
+from tickwheel.gateway.service.run_views import run_view
 from tickwheel.store.upkeep import archive
 from tickwheel.store.upkeep.archive import Archive
 

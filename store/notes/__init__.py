@@ -1,0 +1,1 @@
+"""The progress and logs of runs."""
