@@ -17,8 +17,8 @@ from ..gateway.http.listener import listen, url_of
 from ..gateway.http.server import HttpServer
 from ..gateway.metrics import Metrics
 from ..gateway.nats.server import NatsApi
+from ..gateway.service.run_views import run_view
 from ..gateway.service.service import Service
-from ..gateway.service.views import run_view
 from ..gateway.siblings import Siblings
 from ..store.database import Database
 from ..store.migrate import migrate

@@ -11,10 +11,12 @@ from ..domain.jobs.options import option_facts
 from ..domain.text.diagnosis import Finding, of_job, with_dead_letter
 from ..domain.text.phrases import clock, relative
 from ..domain.text.printable import printable
+from ..domain.text.progress_words import progress_words
 from ..domain.text.schedule_words import schedule_words
 from .connection import holds_of, unless_absent
 from .listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
 from .output import say, show_fields, show_table, styled
+from .run_log import show_log_end
 
 RECENT_RUNS = 5
 _ERROR_LINES = 12
@@ -35,12 +37,16 @@ def show_report(client: Client, job: Job) -> None:
     if letter:
         say(f"  To run it again: tickwheel dead-letters replay --job {title(job)}")
     click.echo()
-    show_fields(_fields(job, now))
-    if runs := list(client.runs(job, limit=RECENT_RUNS)):
+    runs = list(client.runs(job, limit=RECENT_RUNS))
+    latest = next((run for run in runs if run.started_at), None)
+    show_fields(_fields(job, now) | {"Progress": latest and progress_words(latest.progress)})
+    if runs:
         click.echo()
         rows = [RUN_HEADINGS, *map(run_row, runs)]
         headings, *rest = ([*row[:5], row[-1]] for row in rows)  # all have this task and job
         show_table(list(map(str, headings)), rest)
+    if latest:
+        show_log_end(latest, title(job))
 
 
 def diagnose(client: Client, job: Job) -> list[Finding]:

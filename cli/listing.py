@@ -7,6 +7,7 @@ import click
 
 from ..client.answers import Run
 from ..domain.text.phrases import gist, span
+from ..domain.text.progress_words import progress_words
 from .output import Coloured, note, show_json, show_table
 from .progress import progress
 
@@ -64,7 +65,7 @@ def run_row(run: Run) -> list[object]:
     started, finished = run.started_at, run.finished_at
     late = started and run.attempt == 1 and span((started - run.scheduled_for).total_seconds())
     took = started and finished and span((finished - started).total_seconds())
-    outcome = gist(run.error) or json_text(run.result, 100)
+    outcome = gist(run.error) or json_text(run.result, 100) or progress_words(run.progress)
     status = status_cell(run.status)
     return [
         status,
@@ -73,7 +74,7 @@ def run_row(run: Run) -> list[object]:
         late or None,
         took,
         run.type,
-        run.job_id,
+        run.job_name or run.job_id,
         outcome,
     ]
 

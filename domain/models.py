@@ -55,6 +55,13 @@ class Backoff(Model):
     max: str
 
 
+class Progress(Model):
+    """What a task last said of how far it is."""
+
+    fraction: Annotated[float | None, Meta(description="From 0 to 1")]
+    message: str | None
+
+
 class Run(Model):
     """One attempt at a fire, or the reason why none was made."""
 
@@ -76,6 +83,13 @@ class Run(Model):
     count: Annotated[int, Meta(description="How many occurrences this row stands for")]
     trace_id: str
     overdue: Annotated[bool, Meta(description="It still runs, after its timeout or abort")] = False
+    job_name: str | None = None
+    progress: Progress | None = None
+    log: Annotated[
+        str | None,
+        Meta(description="The last 16 KiB of its log. Lists and batches of jobs leave it out"),
+    ] = None
+    log_bytes: Annotated[int, Meta(description="How much it has logged in all, as UTF-8")] = 0
 
 
 class Waiting(Model):

@@ -36,7 +36,7 @@ def reported(report: Report) -> Ending:
         job_id=report.job_id,
         scheduled_for=report.scheduled_for,
         fence=report.fence,
-        status=outcome.status,
+        status="SKIPPED" if outcome.snoozed else outcome.status,
         result=outcome.result,
         result_truncated=outcome.result_truncated,
         error=outcome.error,
@@ -61,6 +61,8 @@ def failed(
     ending.excused, ending.misfit = is_excused(report.outcome), is_misfit(report.outcome)
     ending.lost = report.outcome.lost and not ending.excused
     if dropped:
+        if report.outcome.snoozed:
+            ending.error += "; its job was cancelled or rescheduled, so it does not run again"
         return ending
     ending.retry_in = retry_delay(report.outcome, policy, attempts, losses, chance, misfits)
     if ending.retry_in is not None:

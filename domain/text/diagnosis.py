@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, get_args
 
+from ..firing.retries import SNOOZED
 from ..holds import ALL_TASKS, holds_on
 from ..models import (
     WEBHOOK,
@@ -193,16 +194,26 @@ def _on_hold(hold: Hold, now: datetime) -> Finding:
 
 
 def _retry(job: Job, now: datetime) -> Finding:
-    failure = job.last_failure
-    detail = f"Attempt {failure.attempt} failed {_ended(failure, now)}." if failure else ""
+    snooze = job.last_run if job.last_run and _is_snooze(job.last_run) else None
+    failure = snooze or job.last_failure
+    verb = "snoozed" if snooze else "failed"
+    detail = f"Attempt {failure.attempt} {verb} {_ended(failure, now)}." if failure else ""
     # A recurring job's `nextRunAt` is its next occurrence, not its retry.
     if job.next_run_at and not job.schedule.recurring:
         detail += f" The next is due {relative(job.next_run_at, now)}."
+    if snooze:
+        return Finding("quiet", "Snoozed", detail, snooze.error)
     return Finding("warn", "Waiting to retry", detail, failure.error if failure else None)
+
+
+def _is_snooze(run: Run) -> bool:
+    return run.status == "SKIPPED" and run.error_code == SNOOZED
 
 
 def _mishap(job: Job, run: Run, now: datetime) -> Finding:
     when = _ended(run, now)
+    if _is_snooze(run):
+        return Finding("quiet", f"The last attempt snoozed {when}", error=run.error)
     if run.status in ("SKIPPED", "CANCELLED"):
         return Finding("warn", f"The last fire was {run.status.lower()} {when}", error=run.error)
     if job.status == "FAILED":

@@ -10,7 +10,7 @@ NAMED = 10
 
 FOR_CAPACITY = Waiting("capacity", "it is due, and waits for a free slot")
 FOR_PREVIOUS_RUN = Waiting("previousRun", "an earlier fire of the job runs, or awaits a retry")
-FOR_RETRY = Waiting("retry", "an attempt has failed, and the next is not due yet")
+FOR_RETRY = Waiting("retry", "an attempt has failed or snoozed, and the next is not due yet")
 
 
 def for_hold(task: str) -> Waiting:

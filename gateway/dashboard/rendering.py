@@ -12,6 +12,7 @@ from ...domain.ids import BUCKETS
 from ...domain.jobs.options import OPTIONS, option_facts
 from ...domain.models import JobStatus, RunStatus
 from ...domain.text import diagnosis, phrases
+from ...domain.text.progress_words import progress_words
 from ...domain.text.schedule_words import in_words, schedule_words
 from ...domain.timing.times import format_time
 from . import formats
@@ -53,6 +54,7 @@ class Renderer:
             json=formats.json_text,
             number=formats.number,
             option_facts=option_facts,
+            progress=progress_words,
             prose=formats.prose,
             relative=phrases.relative,
             rfc3339=format_time,

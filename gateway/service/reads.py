@@ -17,6 +17,7 @@ from ...store.jobs import dead_letters, history
 from ...store.jobs.events import list_events
 from ...store.jobs.lists import ListedJob, list_jobs, read_jobs
 from ...store.jobs.runs import StoredRun
+from ...store.notes.details import with_details
 from ...store.session import Session
 from .filters import (
     Id,
@@ -33,7 +34,8 @@ from .filters import (
 from .lookup import job_id_of, no_such
 from .pacing import paced
 from .room import Room
-from .views import job_views, run_view
+from .run_views import run_view
+from .views import job_views
 
 
 class Reads:
@@ -92,9 +94,10 @@ class Reads:
                 # An attempt that ended between the two reads is shown as it ended.
                 ended = {row.id for row in finished}
                 rows = [row for row in rows if row.id not in ended] + finished
-        items = [run_view(row) for row in rows[: query.limit]]
+            page = await with_details(session, rows[: query.limit])
+        items = [run_view(*run) for run in page]
         cursor = None
-        if len(rows) > query.limit:
+        if len(rows) > len(items):
             last = items[-1]
             cursor = cursor_of(
                 last.finished_at and microseconds(last.finished_at), int(last.run_id)

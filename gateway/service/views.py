@@ -5,55 +5,26 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 
-import msgspec
-from msgspec import Raw
-
 from ...domain.callers import Caller
 from ...domain.claiming.allowance import Allowance
 from ...domain.claiming.roster import Roster
 from ...domain.holds import ALL_TASKS
-from ...domain.ids import fire_id_of, trace_id_of
 from ...domain.jobs.api_fields import field_name, job_arguments
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob
 from ...domain.jobs.predecessors import Predecessors
-from ...domain.models import WEBHOOK, Job, JobStatus, Run, Waiting
+from ...domain.models import WEBHOOK, Job, JobStatus, Waiting
 from ...domain.requests import JobRequest
 from ...domain.text import waiting
 from ...domain.text.schedule_warnings import request_warnings
 from ...store.fires.allowance import allowance_of
 from ...store.jobs.followers import Awaited, awaited_by
 from ...store.jobs.lists import Activity, ListedJob
-from ...store.jobs.runs import RunningRun, StoredRun
 from ...store.session import Session
+from .run_views import run_view
 
 # A fire that is due for less than this is on its way, and not waiting for capacity.
 _ON_ITS_WAY = timedelta(seconds=0.5)
-_NULL = Raw(b"null")
-
-
-def run_view(run: StoredRun) -> Run:
-    fire_id = fire_id_of(run.job_id, run.scheduled_for)
-    return Run(
-        run_id=str(run.id),
-        fire_id=fire_id,
-        job_id=run.job_id,
-        type=run.task,
-        status=run.status,
-        attempt=run.attempt,
-        scheduled_for=run.scheduled_for,
-        started_at=run.started_at,
-        finished_at=run.finished_at,
-        worker_id=run.worker_id,
-        fence_token=run.id if run.started_at else None,
-        result=_result(run.result),
-        result_truncated=run.result_truncated,
-        error=run.error,
-        error_code=run.error_code,
-        count=run.occurrences,
-        trace_id=trace_id_of(fire_id),
-        overdue=isinstance(run, RunningRun) and run.overdue,
-    )
 
 
 def new_job_view(job: NewJob, caller: Caller, roster: Roster, predecessors: Predecessors) -> Job:
@@ -85,8 +56,10 @@ def _job_view(row: ListedJob, roster: Roster, allowance: Allowance, awaited: Awa
     view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
     view.attempts = fires.running_attempt or row.attempts
     view.overdue = bool(fires.overdue)
-    view.last_run = run_view(row.last_run) if row.last_run else None
-    view.last_failure = run_view(row.last_failure) if row.last_failure else None
+    view.last_run = run_view(row.last_run, row.last_run_details) if row.last_run else None
+    view.last_failure = (
+        run_view(row.last_failure, row.last_failure_details) if row.last_failure else None
+    )
     if job.status == "SCHEDULED":
         view.next_run_at = fires.head_at or fires.next_due_at
         for_jobs = waiting.for_jobs(awaited.awaited, awaited.names) if awaited else None
@@ -180,13 +153,3 @@ def _set_waiting(view: Job, why: Waiting | None) -> None:
         view.waiting_for = (
             "limit" if reason == "hold" else "previousRun" if reason == "jobs" else reason
         )
-
-
-def _result(text: str | None) -> Raw:
-    """Workers write the result, and one that is not JSON must not spoil a whole page."""
-    if text is None:
-        return _NULL
-    try:
-        return msgspec.json.decode(text.encode(), type=Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return Raw(msgspec.json.encode(text))

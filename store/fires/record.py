@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...domain.firing.endings import Ending
 from ...domain.firing.fires import NewFire
 from ...domain.firing.lanes import lane_of
+from ...domain.firing.retries import SNOOZED
 from ...domain.wire import Report
 from ..alerts import Incident, note_incidents
 from ..session import Session
@@ -38,13 +39,15 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
     for ending, lane in zip(applied, recorded.lanes, strict=True):
         tally = session.tally(lane)
         tally.count_outcome(ending.status, ending.occurrences)
-        if ending.lost or ending.excused:  # says nothing of the task's speed or the host
+        snoozed = ending.status == "SKIPPED" and ending.error_code == SNOOZED
+        # An attempt that was cut short says nothing of the task's speed or the host.
+        if ending.lost or (ending.excused and not snoozed):
             session.news.count_leased(lane, -1)
         elif ending.fence is not None:
             ended[lane] = ended.get(lane, 0) + 1
             if ending.status == "TIMED_OUT":
                 timeouts[lane] = timeouts.get(lane, 0) + 1
-        if ending.error is None:
+        if ending.error is None or snoozed:
             continue
         tally.lost += ending.lost
         tally.dead += ending.dead

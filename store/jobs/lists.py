@@ -10,6 +10,7 @@ from msgspec import Struct
 from ...domain.firing.lanes import lanes_of_tenant
 from ...domain.ids import creation_time, first_job_id_at
 from ...domain.jobs.job import StoredJob
+from ..notes.details import RunDetails
 from ..session import Session
 from ..statements import Parameters, statements_of
 from .definitions import COLUMNS, stored_job
@@ -50,6 +51,8 @@ class ListedJob(Struct):
     last_run: StoredRun | None
     last_failure: StoredRun | None
     activity: Activity
+    last_run_details: RunDetails
+    last_failure_details: RunDetails
 
 
 class JobFilter(NamedTuple):
@@ -64,7 +67,9 @@ class JobFilter(NamedTuple):
 
 async def read_jobs(session: Session, tenant: str, job_ids: Sequence[str]) -> list[ListedJob]:
     """In the order given. Those that do not exist, or are another tenant's, are left out."""
-    rows = await session.records(SQL["read_jobs"], tenant=tenant, job_ids=job_ids)
+    rows = await session.records(
+        SQL["read_jobs"], tenant=tenant, job_ids=job_ids, with_logs=len(job_ids) == 1
+    )
     return [_listed(row) for row in rows]
 
 
@@ -86,7 +91,9 @@ async def list_jobs(
         else:
             ids = _by_group(p, p(tenant, "text"), wanted, after, most + 1)
     # One statement finds the page and reads it, so that each job is shown as it matched.
-    read = SQL["read_jobs"].filled(tenant=p(tenant, "text"), job_ids="ARRAY(TABLE page)")
+    read = SQL["read_jobs"].filled(
+        tenant=p(tenant, "text"), job_ids="ARRAY(TABLE page)", with_logs="false"
+    )
     rows = await session.fetch(
         f"""WITH found AS MATERIALIZED (
             SELECT job_id, row_number() OVER page AS place, sum(size) OVER page - size AS before
@@ -109,7 +116,15 @@ def _listed(row: Record) -> ListedJob:
     )
     activity = Activity(*[row[name] for name in Activity._fields])
     return ListedJob(
-        job, row["created_at"], row["updated_at"], row["attempts"], last_run, last_failure, activity
+        job,
+        row["created_at"],
+        row["updated_at"],
+        row["attempts"],
+        last_run,
+        last_failure,
+        activity,
+        RunDetails(job.definition.name, *row["last_run_notes"] or ()),
+        RunDetails(job.definition.name, *row["last_failure_notes"] or ()),
     )
 
 
