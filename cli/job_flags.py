@@ -1,7 +1,7 @@
 """The flags of `jobs create` and `jobs edit`, and the job that they describe."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +20,40 @@ _KINDS = ("run_at", "delay", "cron", "every")
 _BACKOFF = ("initial", "factor", "max")
 CLEARABLE = (
     *("name", "payload", "labels", "headers", "method", "timezone", "start-at", "end-at", "count"),
-    *("jitter", "backoff", *(option.flag for option in OPTIONS)),
+    *("jitter", "backoff", "body", "signing-secret", *(option.flag for option in OPTIONS)),
 )
 
 
-def _payload(_: click.Context, flag: click.Parameter, text: str | None) -> msgspec.Raw | None:
-    if text is None:
-        return None
+def _text(flag: click.Parameter, given: str, decode: Callable[[bytes], str]) -> str:
+    """What was given, or what is in the `@FILE` or `@-` that it names."""
     try:
-        if text.startswith("@"):
-            data = sys.stdin.buffer.read() if text == "@-" else Path(text[1:]).read_bytes()
-            text = as_text(data)
-        return msgspec.json.decode(text.encode(), type=msgspec.Raw)
+        if not given.startswith("@"):
+            return given.encode().decode()
+        return decode(sys.stdin.buffer.read() if given == "@-" else Path(given[1:]).read_bytes())
     except OSError as error:
         problem = f"cannot read {quoted(error.filename)}: {error.strerror}"
     except UnicodeError:
         problem = "it is not UTF-8"
+    raise click.BadParameter(problem, param=flag)
+
+
+def _payload(_: click.Context, flag: click.Parameter, given: str | None) -> msgspec.Raw | None:
+    if given is None:
+        return None
+    try:
+        return msgspec.json.decode(_text(flag, given, as_text).encode(), type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError) as error:
         problem = f"""{error}. Give JSON, such as '{{"id": 7}}' or '"text"', or @FILE"""
-    raise click.BadParameter(problem, param=flag)
+        raise click.BadParameter(problem, param=flag) from None
+
+
+def _body(_: click.Context, flag: click.Parameter, given: str | None) -> str | None:
+    """A file is sent byte for byte, with its line ends and any byte order mark."""
+    return given and _text(flag, given, bytes.decode)
+
+
+def _secret(_: click.Context, flag: click.Parameter, given: str | None) -> str | None:
+    return given and _text(flag, given, as_text)
 
 
 def _plain_flag(option: Option) -> flags.Decorator[Any]:
@@ -67,6 +82,18 @@ job_options = flags.together(
     ),
     click.option(
         "--payload", metavar="JSON", callback=_payload, help="JSON, @FILE, or @- (stdin)."
+    ),
+    click.option(
+        "--body",
+        metavar="TEXT",
+        callback=_body,
+        help="Text that the webhook sends in place of a payload, @FILE, or @- (stdin).",
+    ),
+    click.option(
+        "--signing-secret",
+        metavar="SECRET",
+        callback=_secret,
+        help="A whsec_... that signs it in place of the tenant's, @FILE, or @- (stdin).",
     ),
     flags.schedule_options,
     flags.label_option("A label to filter by. May be repeated."),

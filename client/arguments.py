@@ -57,6 +57,8 @@ class JobOptions(ScheduleFields, total=False):
     method: str | None
     headers: Mapping[str, str] | None
     payload: object
+    body: str | None
+    signing_secret: str | None
     labels: Labels | None
     max_retries: int | None
     backoff: BackoffFields | Backoff | None
@@ -93,6 +95,8 @@ def job_body(fields: Mapping[str, object] | JobRequest) -> JobRequest | dict[str
     if isinstance(fields, JobRequest):
         return fields
     _check_names(fields, JobFields.__optional_keys__)
+    if isinstance(fields.get("body"), (bytes, bytearray, memoryview)):
+        raise TypeError("`body` is text, and bytes would be sent as base64: decode them first")
     body = {
         _camel(name): value if name == "payload" else _spelt(value)
         for name, value in fields.items()

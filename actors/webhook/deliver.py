@@ -39,9 +39,11 @@ GONE = 410
 # zlib's `wbits`. Servers send `deflate` both with its wrapper and without.
 _WINDOWS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}
 _UNREADABLE = ("br", "zstd", "compress")
+_AS_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 _NO_REPLY = (AddressRefused, aiohttp.ClientError, HttpProcessingError, OSError, ValueError)
 
 _encode = msgspec.json.Encoder().encode
+_decode_text = msgspec.json.Decoder(str).decode
 
 
 class _Result(msgspec.Struct, omit_defaults=True, gc=False):
@@ -74,13 +76,17 @@ class Webhooks:
     async def deliver(self, attempt: Attempt) -> Outcome:
         fire, webhook = attempt.fire, attempt.fire.webhook
         assert webhook is not None
-        body = bytes(fire.payload)
-        if webhook.method in ("GET", "HEAD") and body == b"null":
+        body, headers = bytes(fire.payload), webhook.headers
+        if webhook.payload_is_body:
+            body, headers = _decode_text(body).encode(), _AS_TEXT | (headers or {})
+        elif webhook.method in ("GET", "HEAD") and body == b"null":
             body = b""  # many servers refuse a GET that has a body
-        own = _own_headers(attempt, body, await self._secrets_of(fire.tenant))
+        secret = webhook.signing_secret
+        secrets = [secret] if secret else await self._secrets_of(fire.tenant)
+        own = _own_headers(attempt, body, secrets)
         try:
             to = destination_of(webhook.target)
-            head = request_head(webhook.method, to, webhook.headers, own, len(body))
+            head = request_head(webhook.method, to, headers, own, len(body))
             reply = await self._outbound.send(to.origin, head, body)
         except _NO_REPLY as error:
             return _unanswered(error)

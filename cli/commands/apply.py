@@ -54,8 +54,8 @@ def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool)
             carry_out(client, plan, advance)
     elif unknown := sum(step.change is None for step in plan.jobs):
         plan.warnings.append(
-            f"header values cannot be read back, so those of {unknown:,} unchanged"
-            f" job{'s' * (unknown > 1)} were not compared"
+            f"signing secrets and header values cannot be read back, so those of {unknown:,}"
+            f" unchanged job{'s' * (unknown > 1)} were not compared"
         )
 
     changes = plan.changes()

@@ -27,7 +27,8 @@ _ABOUT_HOLDS = "Each apply puts these on hold again: remove those that are not m
 def export(set_name: str | None) -> None:
     """Print the named, unfinished jobs, the limits, holds and alerts as a schedules file.
 
-    Header values come out as ********, which keeps them when the file is applied here.
+    Header values and signing secrets come out as ********, which keeps them when the file is
+    applied here.
     """
     client = connect()
     listed = client.jobs(labels={SET_LABEL: set_name}) if set_name else stored.named_jobs(client)

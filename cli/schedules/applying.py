@@ -18,7 +18,7 @@ from ...domain.text.schedule_warnings import request_warnings
 from ..connection import Exit, Failure, failure_of, unless_absent
 from .diff import Change, FieldChange
 from .entries import Entry
-from .plan import Plan, Step
+from .plan import Plan, Step, unread_fields
 from .stored import Fields
 
 # Half of what the server takes in one body.
@@ -27,7 +27,7 @@ _FIELD_OF_JOB = re.compile(r"(?P<job>jobs\[(?P<number>[0-9]+)\])\.?(?P<field>.*)
 
 
 def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> None:
-    # Putting a job that has a `delay` starts the delay again, so its headers are sent alone.
+    # Putting a job that has a `delay` starts the delay again, so its secrets are sent alone.
     delayed = [s for s in plan.jobs if not s.change and s.before and s.before.schedule.delay]
     alone = {step.entry.name for step in delayed}
     first, *later = list(_batches([s for s in plan.jobs if s.entry.name not in alone])) or [[]]
@@ -48,7 +48,7 @@ def carry_out(client: Client, plan: Plan, advance: Callable[[int], None]) -> Non
         for step in delayed:
             with _about(plan, [step.entry]):
                 assert step.before
-                _record(plan, step, client.update(step.before.job_id, headers=_headers(step)))
+                _record(plan, step, client.update(step.before.job_id, **_secrets(step.request)))
             advance(1)
         for job in plan.cancels:
             with _about(plan, []):
@@ -108,7 +108,8 @@ def _put_jobs(
 
 def _record(plan: Plan, step: Step[JobRequest], job: Job) -> None:
     if not step.change and step.before and job.version != step.before.version:
-        step.change = Change("job", step.entry.name, "update", [FieldChange("headers", MASK, MASK)])
+        changed = FieldChange(" or ".join(unread_fields(step.request)), MASK, MASK)
+        step.change = Change("job", step.entry.name, "update", [changed])
     # A command's task has no worker until the file has been handed to one.
     if step.change and job.type not in plan.file.commands:
         told = request_warnings(step.request)
@@ -116,8 +117,9 @@ def _record(plan: Plan, step: Step[JobRequest], job: Job) -> None:
         plan.warnings += [plan.file.source.at(*step.entry.explain(w)) for w in news]
 
 
-def _headers(step: Step[JobRequest]) -> dict[str, str]:
-    return step.request.headers or {}
+def _secrets(request: JobRequest) -> dict[str, Any]:
+    secret = {"signing_secret": request.signing_secret} if request.signing_secret else {}
+    return {"headers": request.headers or {}, **secret}
 
 
 def _batches(steps: list[Step[JobRequest]]) -> Iterator[list[Step[JobRequest]]]:

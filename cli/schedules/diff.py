@@ -1,7 +1,8 @@
 """What applying a file changes, put so that it can go into a build log.
 
 A value that comes from a variable is shown as the file has it, `${TOKEN}`. What is stored may have
-come from one that the file no longer has, so stored paths and payload texts are never shown.
+come from one that the file no longer has, so stored paths, bodies and payload texts are never
+shown.
 """
 
 import re
@@ -20,6 +21,8 @@ Kind = Literal["limit", "hold", "alert", "job"]
 Action = Literal["create", "update", "cancel", "lift"]
 
 _SECRET_KEY = re.compile(r"secret|token|passw|credential|auth|key$", re.IGNORECASE)
+_SECRET_IN_TEXT = re.compile(r"secret|token|passw|credential|auth|key", re.IGNORECASE)
+_NEVER_SHOWN = ("headers", "signingSecret")
 
 
 class FieldChange(Struct):
@@ -56,7 +59,7 @@ def differences(
             change.old = MASK if secret or gone else _shown(kind, path, before[path], stored=True)
         if path in after:
             change.new = MASK if secret else _shown(kind, path, after[path], stored=False)
-        if path in after and path in written and _top(path) != "headers":
+        if path in after and path in written and _top(path) not in _NEVER_SHOWN:
             change.new = written[path]
         changes.append(change)
     return changes
@@ -64,7 +67,7 @@ def differences(
 
 def _shown(kind: Kind, path: str, value: Value, *, stored: bool) -> str:
     top = _top(path)
-    if top == "headers":
+    if top in _NEVER_SHOWN or (top == "body" and (stored or _SECRET_IN_TEXT.search(str(value)))):
         return MASK
     if top == "payload":
         is_secret = isinstance(value, str) and (stored or _SECRET_KEY.search(path))

@@ -31,7 +31,7 @@ _UNREADABLE = "(unreadable)"
 class Step(Generic[R]):
     entry: Entry[R]
     request: R
-    change: Change | None  # None: the same, but for header values, which cannot be read back
+    change: Change | None  # None: the same, but for `unread_fields`
     before: Job | None = None
 
 
@@ -88,8 +88,7 @@ class Plan:
 
     def _job_step(self, entry: Entry[JobRequest], job: Job | None) -> Step[JobRequest] | None:
         request = entry.request
-        new = define(request, stored.with_masked(job.headers if job else ()))
-        has_header_values = any(value != MASK for value in new.headers.values())
+        new = define(request, job and stored.with_masked(job.headers, job.signing_secret))
         wanted = stored.job_fields(new)
         present = (
             stored.present_job(job) | dict.fromkeys(job.unreadable, _UNREADABLE) if job else {}
@@ -125,7 +124,7 @@ class Plan:
         if request.paused is not UNSET:
             present["paused"], wanted["paused"] = job.paused, request.paused
         if present == wanted:
-            return Step(entry, request, None, job) if has_header_values else None
+            return Step(entry, request, None, job) if unread_fields(request) else None
         if new.schedule != job.schedule and self._is_over(new) and new.schedule.recurring:
             raise Invalid(
                 "`schedule` has no occurrence from now on: move `endAt`", field="schedule"
@@ -137,6 +136,15 @@ class Plan:
         if job.schedule.recurring:
             return not preview(job.schedule, self._now, 1)
         return one_off_time(job.schedule, self._now) < self._now - _REMEMBERED
+
+
+def unread_fields(request: JobRequest) -> list[str]:
+    """Those in which it gives values that cannot be read back, and so cannot be compared."""
+    values = {
+        "headers": (request.headers or {}).values(),
+        "signingSecret": [request.signing_secret or MASK],
+    }
+    return [field for field, given in values.items() if any(v.strip() != MASK for v in given)]
 
 
 def _steps(

@@ -12,7 +12,7 @@ from ...domain.jobs.checks import check_name, check_task
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import define
 from ...domain.limits import define_limit
-from ...domain.models import WEBHOOK
+from ...domain.models import MASK, WEBHOOK
 from ...domain.problems import Invalid, Problem, quoted
 from ...domain.reading.aliases import canonical_name
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
@@ -151,8 +151,9 @@ def _name(source: Source, node: Node, variables: Variables, field: str) -> str |
 
 
 def _check_job(set_name: str | None, request: JobRequest) -> Definition:
-    # Whether a masked header has a stored value is for the server's copy of the job to say.
-    return define(_in_set(request, set_name), with_masked(map(str.strip, request.headers or {})))
+    # Whether a mask stands for a stored value is for the server's copy of the job to say.
+    stored = with_masked(map(str.strip, request.headers or {}), MASK)
+    return define(_in_set(request, set_name), stored)
 
 
 def _in_set(request: JobRequest, set_name: str | None) -> JobRequest:

@@ -68,7 +68,7 @@ def holders_of_names(jobs: Iterable[Job]) -> dict[str, Job]:
 
 
 def job_fields(job: Definition) -> Fields:
-    """Its header values are masks."""
+    """Its header values and its secret are masks."""
     return _job_fields(job_arguments(job))
 
 
@@ -81,9 +81,10 @@ def present_rule(rule: Limit | Alert, kind: type[LimitRequest | AlertRequest]) -
     return _rule_fields(structs.asdict(rule), kind)
 
 
-def with_masked(headers: Iterable[str]) -> Definition:
-    """Stands in for a stored job that has these headers, for `define` to take masks from."""
-    return structs.replace(WEBHOOK_DEFAULTS, headers=dict.fromkeys(headers, MASK))
+def with_masked(headers: Iterable[str], secret: str | None) -> Definition:
+    """Stands in for a stored job that has these, for `define` to take masks from."""
+    masks = dict.fromkeys(headers, MASK)
+    return structs.replace(WEBHOOK_DEFAULTS, headers=masks, signing_secret=secret)
 
 
 def _job_fields(values: Mapping[str, Any]) -> Fields:

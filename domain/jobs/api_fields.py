@@ -5,7 +5,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from ..models import MASK, Backoff
 from .definition import Definition
@@ -20,6 +20,7 @@ _FIELDS = {
     "backoff_initial": "backoff",
     "backoff_factor": "backoff",
     "backoff_max": "backoff",
+    "signing_secret": "signingSecret",
 } | {option.name: option.field for option in OPTIONS}
 
 
@@ -32,7 +33,9 @@ def job_arguments(job: Definition) -> dict[str, Any]:
         "target": job.target,
         "method": job.method,
         "headers": dict.fromkeys(job.headers, MASK),
-        "payload": Raw(job.payload),
+        "payload": Raw(b"null" if job.payload_is_body else job.payload),
+        "body": json.decode(job.payload) if job.payload_is_body else None,
+        "signing_secret": job.signing_secret and MASK,
         "schedule": job.schedule,
         "labels": job.labels,
         "after": job.after,
@@ -59,8 +62,12 @@ def field_name(attribute: str) -> str:
 
 def changed_fields(old: Definition, new: Definition) -> set[str]:
     """The API's names of the fields in which they differ."""
-    return {
+    changed = {
         field_name(name)
         for name in Definition.__struct_fields__
         if getattr(old, name) != getattr(new, name)
     }
+    if content := changed & {"payload", "payload_is_body"}:
+        given = [job for job in (old, new) if job.payload != b"null"]
+        return changed - content | {"body" if job.payload_is_body else "payload" for job in given}
+    return changed

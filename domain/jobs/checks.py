@@ -1,4 +1,4 @@
-"""Checks of single values: names, labels, payloads, and a webhook's target, method and headers."""
+"""Checks of single values: names, labels, payloads, and the parts of a webhook."""
 
 import re
 from array import array
@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import accumulate
 
+from msgspec import json
 from yarl import URL
 
 from ..models import MASK, WEBHOOK
 from ..problems import Invalid, Mistakes, TooLarge, as_key, quoted
+from ..webhook.signing import PREFIX, key_of
 
 MAX_NAME = 200
 MAX_KEY = 200
@@ -22,6 +24,7 @@ MAX_LABEL_VALUE = 255
 MAX_HEADER_BYTES = 16 * 1024
 MAX_PAYLOAD_BYTES = 256 * 1024
 MAX_NESTING = 64
+SECRET_BYTES = range(24, 65)  # as Standard Webhooks has it
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_.:@-]")
@@ -148,6 +151,46 @@ def check_payload(payload: bytes) -> bytes:
     return payload
 
 
+def check_body(body: str) -> bytes:
+    """Any text, as a JSON string. It is stored and carried so, and that is what is measured."""
+    encoded = json.encode(body)
+    if (size := len(encoded) - len('""')) > MAX_PAYLOAD_BYTES:
+        raise TooLarge(
+            f"`body` has {size:,} bytes as JSON writes it, and the limit is {MAX_PAYLOAD_BYTES:,}"
+            " (256 KiB): store the data elsewhere and send a reference",
+            field="body",
+        )
+    return encoded
+
+
+def check_signing_secret(text: str, stored: str | None) -> str:
+    """The mask stands for the `stored` secret. No message shows any of the text."""
+    secret = text.strip()
+    if secret == MASK:
+        if stored is None:
+            raise Invalid(
+                f"`signingSecret` is `{MASK}`, which keeps the stored secret, but none is stored:"
+                " send the real one",
+                field="signingSecret",
+            )
+        return stored
+    # The prefix has no backticks: a schedules file's errors hide quotations that resemble a secret.
+    try:
+        if not secret.startswith(PREFIX):
+            fault = f"does not start with {PREFIX}"
+        elif (size := len(key_of(secret))) in SECRET_BYTES:
+            return secret
+        else:
+            fault = f"is too {'short' if size < SECRET_BYTES[0] else 'long'}, at {size:,} bytes"
+    except ValueError:
+        fault = f"is not base64 after {PREFIX}"
+    raise Invalid(
+        f"`signingSecret` {fault}: give {PREFIX} and {SECRET_BYTES[0]} to {SECRET_BYTES[-1]}"
+        " random bytes in base64, such as `openssl rand -base64 32` prints",
+        field="signingSecret",
+    )
+
+
 def check_target(url: str) -> tuple[str, str]:
     """The URL, and its host in lower-case ASCII, with the port if one was given."""
     return _target(check_text(url.strip(), "target", MAX_TARGET))
@@ -206,8 +249,8 @@ def check_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> dict
     return checked
 
 
-def _nesting(json: bytes) -> int:
-    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"")
+def _nesting(text: bytes) -> int:
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     outside_strings = unescaped.translate(_STEPS, _NOT_STRUCTURE).split(b'"')[::2]
     return max(accumulate(array("b", b"".join(outside_strings))), default=0)
 

@@ -28,6 +28,10 @@ class Definition(Struct, frozen=True, kw_only=True):
     backoff_factor: float
     backoff_max: timedelta
     after: After | None = None
+    # A `body` is held in `payload`, as a JSON string, so that it is stored, weighed and carried as
+    # any payload is.
+    payload_is_body: bool = False
+    signing_secret: str | None = None
 
     max_retries: Annotated[
         int, Plain(whole_number(0, 10_000), "Retries", "Further attempts after the first")

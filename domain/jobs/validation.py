@@ -12,11 +12,13 @@ from ..requests import BackoffRequest, JobRequest
 from ..schedule import Schedule, normalise
 from ..timing.durations import format_duration, parse_duration
 from .checks import (
+    check_body,
     check_headers,
     check_labels,
     check_method,
     check_name,
     check_payload,
+    check_signing_secret,
     check_target,
     check_task,
     check_text,
@@ -93,7 +95,7 @@ def define(
     """The job that `request` asks for. A field that is null takes its default.
 
     So does one that is not given, unless this is a `patch` of `base`. Either way `base` supplies
-    the values of masked headers.
+    the values of masked headers and of a masked secret.
     """
     edited = base if patch else None
     found = Mistakes()
@@ -105,7 +107,9 @@ def define(
     else:
         given = _no_webhook(request, task, found) if task else {}
 
-    if len(request.payload):
+    if start.payload_is_body or isinstance(request.body, str):
+        given |= found.of(_content, request, task == WEBHOOK) or {}
+    elif len(request.payload):
         given["payload"] = found.of(check_payload, bytes(request.payload))
     for name, check in CHECKS.items():
         if (value := getattr(request, name)) is UNSET:
@@ -143,6 +147,21 @@ def _task(request: JobRequest, edited: Definition | None) -> str:
     )
 
 
+def _content(request: JobRequest, keeps_body: bool) -> dict[str, Any]:
+    """For a job that has a body or is to get one. Each of `body` and `payload` replaces the other.
+
+    An answer has null for the one that is not in use, so such a null says nothing of the other.
+    """
+    payload = bytes(request.payload) or b"null"
+    if isinstance(request.body, str):
+        if payload != b"null":
+            raise Invalid("`body` is sent in place of `payload`: give one of them", field="body")
+        return {"payload": check_body(request.body), "payload_is_body": True}
+    if keeps_body and request.body is UNSET and payload == b"null":
+        return {}
+    return {"payload": check_payload(payload), "payload_is_body": False}
+
+
 def _webhook(
     request: JobRequest, start: Definition, base: Definition | None, found: Mistakes
 ) -> dict[str, Any]:
@@ -157,15 +176,26 @@ def _webhook(
     if request.headers is not UNSET:
         stored = base.headers if base else {}
         given["headers"] = found.of(check_headers, request.headers or {}, stored)
+    if (secret := request.signing_secret) is None:
+        given["signing_secret"] = None
+    elif secret is not UNSET:
+        kept = base.signing_secret if base else None
+        given["signing_secret"] = found.of(check_signing_secret, secret, kept)
     return given
 
 
 def _no_webhook(request: JobRequest, task: str, found: Mistakes) -> dict[str, Any]:
-    for field in ("target", "method", "headers"):
-        if getattr(request, field):
+    for field, given in (
+        ("target", request.target),
+        ("method", request.method),
+        ("headers", request.headers),
+        ("body", isinstance(request.body, str)),
+        ("signingSecret", request.signing_secret),
+    ):
+        if given:
             detail = (
                 f"`{field}` is for webhooks, and this job runs the task `{task}`:"
                 f" remove it, or set `type` to `{WEBHOOK}`"
             )
             found.add(Invalid(detail, field=field))
-    return {"target": None, "host": None, "method": None, "headers": {}}
+    return {"target": None, "host": None, "method": None, "headers": {}, "signing_secret": None}

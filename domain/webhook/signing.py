@@ -6,11 +6,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 from secrets import token_bytes
 
-_PREFIX = "whsec_"
+PREFIX = "whsec_"
 
 
 def new_secret() -> str:
-    return _PREFIX + b64encode(token_bytes(32)).decode()
+    return PREFIX + b64encode(token_bytes(32)).decode()
+
+
+def key_of(secret: str) -> bytes:
+    """Raises ValueError if it is not base64. Its padding may have been left off."""
+    digits = secret.removeprefix(PREFIX).rstrip("=")
+    return b64decode(digits + "=" * (-len(digits) % 4), validate=True)
 
 
 def sign(secrets: Sequence[str], webhook_id: str, timestamp: int, body: bytes) -> str:
@@ -27,4 +33,4 @@ def _signature(secret: str, content: bytes) -> str:
 
 @lru_cache(maxsize=1024)
 def _keyed(secret: str) -> hmac.HMAC:
-    return hmac.new(b64decode(secret.removeprefix(_PREFIX)), digestmod="sha256")
+    return hmac.new(key_of(secret), digestmod="sha256")

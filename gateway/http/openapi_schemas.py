@@ -21,6 +21,9 @@ _JOB_FIELDS = {
     "method": f"The webhook's method: {', '.join(checks.METHODS)}. Default POST",
     "headers": "The webhook's headers, 16 KiB in all. The value `********` keeps the stored one",
     "payload": f"Any JSON up to 256 KiB and {checks.MAX_NESTING} levels, delivered byte for byte",
+    "body": "Text up to 256 KiB that the webhook sends as it is, in place of `payload`",
+    "signingSecret": "A `whsec_…` that signs the webhook in place of the tenant's secret."
+    " `********` keeps the stored one",
     "schedule": "When it fires. Default: now",
     "name": "Your own key, unique among unfinished jobs: letters, digits and `_ . : @ -`",
     "labels": f"Up to {checks.MAX_LABELS} pairs to filter by",

@@ -12,7 +12,7 @@ from ...domain.firing.lanes import lane_of
 from ...domain.wire import Claim, Fire, Webhook
 from ..alerts import Incident, note_incidents
 from ..database import Database
-from ..jobs.definitions import UNREADABLE, read_headers, read_payload
+from ..jobs.definitions import UNREADABLE, read_body, read_headers, read_payload
 from ..session import Session
 from ..statements import column, columns, listed, statements_of
 
@@ -41,6 +41,8 @@ class Claimed(Claim, gc=False):
     method: str
     headers: str | None
     traceparent: str | None
+    payload_is_body: bool
+    signing_secret: str | None
 
 
 class Lease(Struct, gc=False):
@@ -93,8 +95,11 @@ async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict
         lane, webhook = lane_of(row.lane), None
         try:
             if row.target:
-                webhook = Webhook(row.target, row.method, read_headers(row.headers) or None)
-            read_payload(payload)
+                headers = read_headers(row.headers) or None
+                webhook = Webhook(
+                    row.target, row.method, headers, row.payload_is_body, row.signing_secret
+                )
+            (read_body if row.payload_is_body else read_payload)(payload)
         except UNREADABLE as error:
             unreadable.append((row, f"its stored headers or payload cannot be read: {error}"))
             continue

@@ -19,7 +19,8 @@ WITH leased AS (
 SELECT job_id::text, scheduled_for, fence, lane, due_at, attempts, losses, j.*
 FROM leased, LATERAL (
     SELECT CASE WHEN octet_length(payload) <= 8192 THEN payload END AS payload,
-        date_part('epoch', timeout) AS timeout, target, method, headers, traceparent
+        date_part('epoch', timeout) AS timeout, target, method, headers, traceparent,
+        payload_is_body, signing_secret
     FROM jobs WHERE id = leased.job_id LIMIT 1) j
 ORDER BY place, due_at, scheduled_for;
 

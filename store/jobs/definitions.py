@@ -26,7 +26,10 @@ from ...domain.timing.calendars import calendar_of
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, Invalid)
 
 # These are stored as a definition has them, and mostly alike in jobs that are made together.
-POLICY = ("backoff_initial", "backoff_factor", "backoff_max", *(option.name for option in OPTIONS))
+POLICY = (
+    *("backoff_initial", "backoff_factor", "backoff_max", "payload_is_body", "signing_secret"),
+    *(option.name for option in OPTIONS),
+)
 _AS_THEY_ARE = ("name", "task", "target", "method", *POLICY)
 # Statements name `payload` apart from these, as it is too large to travel in JSON.
 COLUMNS = (*_AS_THEY_ARE, "lane", "headers", "schedule", "labels", "after")
@@ -35,6 +38,7 @@ policy_of = attrgetter(*POLICY)
 
 _CHOICES = {option.name: option.choices for option in OPTIONS if option.choices}
 _JSON = msgspec.json.Decoder(Raw)
+_TEXT = msgspec.json.Decoder(str)
 _HEADERS = msgspec.json.Decoder(dict[str, str])
 
 
@@ -53,7 +57,7 @@ def stored_job(row: Record) -> StoredJob:
     fields["host"] = lane_of(row["lane"]).host or None
     fields["labels"] = labels_of(row["labels"] or ())
     unreadable = {}
-    for name, read, stand_in in _READERS:
+    for name, read, stand_in in _READERS_WITH_BODY if fields["payload_is_body"] else _READERS:
         try:
             fields[name] = read(row[name])
         except UNREADABLE as error:
@@ -101,12 +105,18 @@ def read_payload(payload: bytes) -> bytes:
     return payload
 
 
+def read_body(payload: bytes) -> bytes:
+    _TEXT.decode(payload)
+    return payload
+
+
 _READERS: tuple[tuple[str, Any, Any], ...] = (
     ("schedule", read_schedule, Schedule),
     ("headers", read_headers, dict),
     ("payload", read_payload, lambda: b"null"),
     ("after", _read_after, lambda: None),
 )
+_READERS_WITH_BODY = (*_READERS, ("payload", read_body, lambda: b'""'))
 
 
 def label_texts(labels: dict[str, str]) -> list[str]:

@@ -21,6 +21,8 @@ SAMPLES = {
     "method": ["PUT", "DELETE"],
     "headers": [{"X-A": "one"}, {"X-B": "two"}],
     "payload": [{"a": [1, None]}, "text"],
+    "body": [None, "a=1&b=é\r\n", ""],
+    "signingSecret": ["whsec_" + "A" * 32, "whsec_" + "B" * 32],
     "schedule": [
         {"cron": "0 8 * * *", "timezone": "Asia/Tokyo", "jitter": "5s", **BOUNDS},
         {"runAt": "2099-01-01T00:00:00Z"},
@@ -44,7 +46,8 @@ SAMPLES = {
     "type": ["webhook", "mail"],
 }
 FIRST = {field: values[0] for field, values in SAMPLES.items()}
-NO_WEBHOOK = {"target": None, "method": None, "headers": {}}
+NO_WEBHOOK = {"target": None, "method": None, "headers": {}, "body": None, "signingSecret": None}
+REPLACED_BY = {"type": NO_WEBHOOK, "body": {"payload": None}}
 
 
 def test_every_field_has_samples():
@@ -75,7 +78,7 @@ def edits(*, without=()):
     job = FIRST
     for field, values in SAMPLES.items():
         for value in values[1:] if field not in without else ():
-            job = job | {field: value} | (NO_WEBHOOK if field == "type" else {})
+            job = job | {field: value} | REPLACED_BY.get(field, {})
             yield field, value, job
 
 
@@ -84,13 +87,14 @@ def sampled(answer):
 
 
 def masked(job):
-    return job | {"headers": dict.fromkeys(job["headers"], "********")}
+    secret = job["signingSecret"] and "********"
+    return job | {"headers": dict.fromkeys(job["headers"], "********"), "signingSecret": secret}
 
 
 async def assert_stored(tw, job):
     assert sampled(await tw.get(f"/v1/jobs/{job['name']}")) == masked(job)
-    ((headers,),) = await tw.sql("SELECT headers FROM jobs WHERE name = $1", job["name"])
-    assert json.loads(headers or "{}") == job["headers"]
+    (row,) = await tw.sql("SELECT headers, signing_secret FROM jobs WHERE name = $1", job["name"])
+    assert (json.loads(row[0] or "{}"), row[1]) == (job["headers"], job["signingSecret"])
 
 
 def words(field, between):
@@ -119,6 +123,8 @@ async def test_with_a_client(tw, client):
 
 
 def flags(field, value):
+    if value is None:
+        return []
     if field in ("labels", "headers"):
         return [f"--{field[:-1]}={key}:{text}" for key, text in value.items()]
     if field in ("schedule", "backoff"):
@@ -151,7 +157,7 @@ async def test_with_apply_and_export(tw, run):
 
     for field, _, job in [(None, None, FIRST), *edits(without=["name"])]:
         (change,) = await apply(yaml.safe_dump({"jobs": [job]}))
-        assert field is None or any(f["field"].startswith(field) for f in change["fields"])
+        assert field is None or any(field in f["field"] for f in change["fields"])
         await assert_stored(tw, job)
 
         exported = (await run("export")).stdout
@@ -159,6 +165,8 @@ async def test_with_apply_and_export(tw, run):
         # A copy has only what the export says: an edit could keep what it leaves out.
         (entry,) = yaml.safe_load(exported)["jobs"]
         assert list(entry.get("headers", ())) == list(job["headers"])
-        copy = await tw.create(**entry | {"name": "copy", "headers": job["headers"]})
+        assert ("signingSecret" in entry) == bool(job["signingSecret"])
+        secrets = {field: job[field] for field in ("headers", "signingSecret")}
+        copy = await tw.create(**entry | {"name": "copy"} | secrets)
         assert sampled(copy) == masked(job | {"name": "copy"})
         await tw.delete("/v1/jobs/copy")

@@ -215,3 +215,12 @@ async def test_a_job_that_cannot_be_read_says_so_and_spoils_no_page(tw, visitor,
 async def test_the_forms_preview_shows_a_schedules_warnings(visitor):
     seen = await visitor.get("/ui/new-job/preview?when=cron&cron=@daily&timezone=EST")
     assert "has no daylight saving time" in seen.text
+
+
+async def test_a_body_is_shown_as_text_and_a_secret_is_not_shown(tw, visitor):
+    hook = {"target": "http://127.0.0.1:9/", "body": "<b>1</b>", "paused": True}
+    job = await tw.create(**hook, signingSecret="whsec_" + "A" * 32)
+    seen = await visitor.get(f"/ui/jobs/{job['jobId']}")
+    assert "Body <b>1</b>" in seen.text
+    assert "its own secret" in seen.text
+    assert "whsec_" not in seen.html
