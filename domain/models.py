@@ -152,6 +152,8 @@ class Job(Model):
     priority: int = 0
     waiting: Waiting | None = None
     after: After | None = None
+    body: Annotated[str | None, Meta(description="Sent as it is, in place of `payload`")] = None
+    signing_secret: Annotated[str | None, Meta(description="Reads back as `********`")] = None
 
 
 class Page(Model, Generic[T]):

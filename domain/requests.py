@@ -71,6 +71,8 @@ class JobRequest(Request):
     limit_key: str | int | UnsetType | None = UNSET
     priority: Annotated[int, Meta(ge=-100, le=100)] | UnsetType | None = UNSET
     after: AfterRequest | UnsetType | None = UNSET
+    body: str | UnsetType | None = UNSET
+    signing_secret: str | UnsetType | None = UNSET
 
 
 class BatchRequest(Request):

@@ -21,10 +21,12 @@ MAX_MESSAGE_BYTES = 512 * 1024
 _Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 
 
-class Webhook(Struct, array_like=True, gc=False):
+class Webhook(Struct, array_like=True, omit_defaults=True, gc=False):
     target: str
     method: str
     headers: dict[str, str] | None
+    payload_is_body: bool = False  # the payload is a JSON string, and its text is to be sent
+    signing_secret: str | None = None  # in place of the tenant's
 
 
 class Fire(Struct, array_like=True, gc=False):

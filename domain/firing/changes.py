@@ -112,7 +112,8 @@ def warnings_of(change: Change, *, fires_wait: bool) -> list[str]:
 
 
 def _work(job: Definition) -> tuple[object, ...]:
-    return job.task, job.target, job.method, job.headers, job.payload
+    content = job.payload, job.payload_is_body
+    return job.task, job.target, job.method, job.headers, content, job.signing_secret
 
 
 class Plan:

@@ -31,7 +31,7 @@ _WHEN = ("expression", "cron", "executeAt", "runAt", "delay", "every")
 _SYNONYMS = {
     "url": "target",
     "task": "type",
-    "body": "payload",
+    "secret": "signingSecret",
     "data": "payload",
     "args": "payload",
     "tags": "labels",

@@ -1,6 +1,6 @@
 """Refuses a body with more values than any request has, before each of them becomes an object.
 
-Commas bound the number of values. Those in payloads do not count, since payloads stay text.
+Commas bound the number of values. Those in a `payload` or a `body` do not count: they stay text.
 """
 
 from contextlib import suppress
@@ -19,6 +19,7 @@ class _Outline(Struct):
 
     payload: Raw = Raw()
     parameters: Raw = Raw()
+    body: Raw = Raw()
     jobs: Raw = Raw()
 
 
@@ -34,7 +35,7 @@ def check_crowding(text: bytes) -> None:
         return
     whole = _outline(text)
     for job in (whole, *map(_outline, _first_jobs(whole.jobs))):
-        commas -= bytes(job.payload).count(b",") + bytes(job.parameters).count(b",")
+        commas -= sum(bytes(text).count(b",") for text in (job.payload, job.parameters, job.body))
     if commas > MAX_VALUES:
         raise TooLarge(
             f"the body has over {MAX_VALUES:,} values outside `payload`:"

@@ -148,7 +148,8 @@ def read_value(raw: Raw, shape: shapes.Type, path: str) -> Any:
                 with suppress(ValueError):
                     return _scalar(value, choice)
         shown = quoted(bytes(raw).decode())
-    raise Invalid(f"`{path}` must be {expectation(shape)}, not {shown}")
+    advice = ": JSON goes into `payload`" if path.rpartition(".")[2] == "body" else ""
+    raise Invalid(f"`{path}` must be {expectation(shape)}, not {shown}{advice}")
 
 
 def expectation(shape: shapes.Type) -> str:

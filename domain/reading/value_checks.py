@@ -25,6 +25,8 @@ VALUE_CHECKS: dict[type[Struct], dict[str, Callable[[Any], object]]] = {
             headers, dict.fromkeys(map(str.strip, headers), MASK)
         ),
         "payload": lambda payload: checks.check_payload(bytes(payload)),
+        "body": checks.check_body,
+        "signing_secret": lambda secret: secret and checks.check_signing_secret(secret, MASK),
     },
     PreviewRequest: {"schedule": normalise},
     LimitRequest: {"per": check_per, "per_key": check_per_key},

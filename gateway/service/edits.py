@@ -20,6 +20,7 @@ from ...domain.jobs.validation import check_name, define, parse_labels
 from ...domain.models import Batch, Cancelled, Job
 from ...domain.problems import Conflict, Invalid, Mistakes, Problem
 from ...domain.requests import JobRequest
+from ...domain.text.content_warnings import content_warnings
 from ...store.database import Database
 from ...store.fires.edit import cancel_jobs, change_jobs
 from ...store.jobs.definitions import label_texts
@@ -226,6 +227,7 @@ class Edits:
         add_schedule_warnings(views, requests)
         changed = {change.old.id: change for change in changes}
         for view, row in zip(views, rows, strict=True):
+            view.warnings += content_warnings(row.job.definition)
             if change := changed.get(view.job_id):
                 waits = row.activity.next_due_at is not None or not row.activity.leased
                 view.warnings += warnings_of(change, fires_wait=waits)

@@ -16,6 +16,7 @@ from ...domain.jobs.predecessors import Predecessors
 from ...domain.models import WEBHOOK, Job, JobStatus, Waiting
 from ...domain.requests import JobRequest
 from ...domain.text import waiting
+from ...domain.text.content_warnings import content_warnings
 from ...domain.text.schedule_warnings import request_warnings
 from ...store.fires.allowance import allowance_of
 from ...store.jobs.followers import Awaited, awaited_by
@@ -30,6 +31,7 @@ _ON_ITS_WAY = timedelta(seconds=0.5)
 def new_job_view(job: NewJob, caller: Caller, roster: Roster, predecessors: Predecessors) -> Job:
     status: JobStatus = "PAUSED" if job.paused else "SCHEDULED"
     view = _job(job.id, job.definition, status, 1, job.created_at, job.created_at)
+    view.warnings = content_warnings(job.definition)
     if job.definition.after:
         if not job.paused and (names := predecessors.unfinished(job.definition)):
             _set_waiting(view, waiting.for_jobs(len(names), names))

@@ -36,7 +36,8 @@ SELECT job_id::text, scheduled_for, fence, lane, due_at, attempts, losses, j.*,
     coalesce(start_by <= now(), false) OR split_part(lane, ' ', 2) <> ALL (:live_tasks) AS hopeless
 FROM leased, LATERAL (
     SELECT CASE WHEN octet_length(payload) <= 8192 THEN payload END AS payload,
-        date_part('epoch', timeout) AS timeout, target, method, headers, traceparent
+        date_part('epoch', timeout) AS timeout, target, method, headers, traceparent,
+        payload_is_body, signing_secret
     FROM jobs WHERE id = leased.job_id LIMIT 1) j
 ORDER BY lane, due_at, scheduled_for;
 
