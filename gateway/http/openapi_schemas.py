@@ -1,15 +1,18 @@
 """JSON Schemas of the models, with what their types cannot say: prose and aliases."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, Struct
+from msgspec import inspect as shapes
 
 from ...domain.jobs import checks
 from ...domain.jobs.options import OPTIONS
 from ...domain.reading.aliases import ALIASES, SCHEDULE_TYPES
+from ...domain.reading.fields import choices_of
 from ...domain.requests import MAX_BATCH, BatchRequest, JobRequest, Nothing, Request
 
 Json = dict[str, Any]
@@ -66,6 +69,7 @@ class Schemas:
         self._references: dict[Any, Json] = dict(zip(wanted, references, strict=True))
         self.components: dict[str, Json] = components
         _complete(components)
+        _replace_defaults(components, {name for kind in wanted for name in _sparse(kind)})
 
     def of(self, kind: Any) -> Json:
         return self._references[kind]
@@ -100,6 +104,36 @@ def _complete(components: dict[str, Json]) -> None:
         "enum": list(SCHEDULE_TYPES),
         "description": "Optional: `cron` goes with `expression`, and `once` with `executeAt`",
     }
+
+
+def _replace_defaults(components: dict[str, Json], sparse: set[str]) -> None:
+    """Generators take a field with a `default` to be always there, and then demand it of requests.
+
+    So only `required` says that. The `sparse` schemas tell their defaults in words.
+    """
+    for name, schema in components.items():
+        for key, field in schema["properties"].items():
+            if "default" not in field:
+                continue
+            default = field.pop("default")
+            if name not in sparse:
+                schema["required"].append(key)
+            elif default not in (None, [], {}):
+                about = [field["description"].rstrip(".")] if "description" in field else []
+                field["description"] = ". ".join([*about, f"If left out: `{json.dumps(default)}`"])
+
+
+def _sparse(kind: Any) -> Iterator[str]:
+    """The names of the structs in it that may lack a field: those of requests, and `Schedule`."""
+    left = [shapes.type_info(kind)]
+    while left:
+        for shape in choices_of(left.pop()):
+            if isinstance(shape, shapes.ListType):
+                left.append(shape.item_type)
+            elif isinstance(shape, shapes.StructType):
+                left += [field.type for field in shape.fields]
+                if getattr(shape.cls, "__origin__", shape.cls).__struct_config__.omit_defaults:
+                    yield shape.cls.__name__
 
 
 def _add_aliases(fields: dict[str, Json]) -> None:

@@ -29,6 +29,17 @@ async def test_the_document_is_valid_openapi(tw):
     assert {"type", "expression", "executeAt"} <= set(schemas["ScheduleRequest"]["properties"])
 
 
+async def test_only_required_says_that_a_field_is_always_there(tw):
+    schemas = (await tw.get("/openapi.json"))["components"]["schemas"]
+    for name, schema in schemas.items():
+        fields = schema["properties"]
+        assert [key for key, field in fields.items() if "default" in field] == [], name
+        if not name.endswith(("Request", "Filter", "Schedule")):
+            assert sorted(schema["required"]) == sorted(fields), name
+    assert schemas["ReplayRequest"]["required"] == schemas["Schedule"]["required"] == []
+    assert schemas["BackoffRequest"]["properties"]["max"]["description"].endswith('out: `"1h"`')
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("known_names", [False, True])
 async def test_generated_requests_get_only_documented_answers(tw, tmp_path, known_names):
