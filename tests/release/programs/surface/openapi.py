@@ -66,8 +66,10 @@ def _parts(place, form):
 
 
 def _request(surface, place, schema):
-    if schema.get("default") is not None:
-        surface.offer(f"{place} defaults to {schema['default']}")
+    in_words = re.search(r"If left out: `(.+)`$", schema.get("description", ""))
+    default = json.loads(in_words[1]) if in_words else schema.get("default")
+    if default not in (None, [], {}):
+        surface.offer(f"{place} defaults to {default}")
     for form in _forms(schema):
         for value in _values(form):
             surface.offer(f"{place} takes {value}")
