@@ -10,6 +10,7 @@ import msgspec
 
 from ..client.answers import Job
 from ..domain.jobs.options import OPTIONS, Option
+from ..domain.models import When
 from ..domain.problems import quoted
 from ..domain.reading.encoding import as_text
 from ..domain.schedule import Schedule
@@ -104,9 +105,30 @@ job_options = flags.together(
 )
 
 
+after_options = flags.together(
+    click.option(
+        "--after",
+        multiple=True,
+        metavar="JOB",
+        shell_complete=flags.job_names,
+        help="Wait until this one-off has finished. May be repeated.",
+    ),
+    click.option(
+        "--when",
+        type=flags.choice(When),
+        help="Run if all of them succeeded, if one failed, or once they have finished."
+        "  [default: succeeded]",
+    ),
+)
+
+
 def job_fields(options: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as arguments for the client."""
-    fields = {name: value for name, value in options.items() if value not in (None, {})}
+    fields = {name: value for name, value in options.items() if value not in (None, {}, ())}
+    if when := fields.pop("when", None):
+        if "after" not in fields:
+            raise click.UsageError("--when needs --after: name the jobs that this one follows")
+        fields["after"] = {"jobs": fields["after"], "when": when}
     backoff = {p: fields.pop(f"backoff_{p}") for p in _BACKOFF if f"backoff_{p}" in fields}
     return fields | {"backoff": backoff} if backoff else fields
 

@@ -13,6 +13,7 @@ from ..domain.text.phrases import clock, relative
 from ..domain.text.printable import printable
 from ..domain.text.progress_words import progress_words
 from ..domain.text.schedule_words import schedule_words
+from ..domain.text.waiting import NAMED
 from .connection import holds_of, unless_absent
 from .listing import RUN_HEADINGS, json_text, run_row, shortened, status_cell
 from .output import say, show_fields, show_table, styled
@@ -40,6 +41,9 @@ def show_report(client: Client, job: Job) -> None:
     runs = list(client.runs(job, limit=RECENT_RUNS))
     latest = next((run for run in runs if run.started_at), None)
     show_fields(_fields(job, now) | {"Progress": latest and progress_words(latest.progress)})
+    if job.after:
+        click.echo()
+        _show_predecessors(client, job.after.jobs)
     if runs:
         click.echo()
         rows = [RUN_HEADINGS, *map(run_row, runs)]
@@ -77,6 +81,19 @@ def title(job: Job) -> str:
 def next_due(job: Job, now: datetime) -> str | None:
     at = job.next_run_at
     return f"{clock(at, job.schedule.timezone)}, {relative(at, now)}" if at else None
+
+
+def _show_predecessors(client: Client, job_ids: list[str]) -> None:
+    rows = []
+    for job_id in job_ids[:NAMED]:
+        row: list[object] = [job_id, None, "no longer kept"]
+        with unless_absent():
+            job = client.get(job_id)
+            row = [title(job), job.type, status_cell(job.status)]
+        rows.append(row)
+    show_table(("Follows", "Task", "Status"), rows)
+    if (more := len(job_ids) - NAMED) > 0:
+        say(f"and {more:,} more (--json has their ids)")
 
 
 def _fields(job: Job, now: datetime) -> dict[str, object]:

@@ -1,15 +1,15 @@
 """The arguments of a client's methods, and how they are spelt in a request."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, timedelta, tzinfo
 from difflib import get_close_matches
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, NotRequired, TypeAlias, TypedDict
 from uuid import UUID
 
 from ..domain.holds import check_held_task
 from ..domain.ids import as_uuid
 from ..domain.jobs.checks import check_name
-from ..domain.models import Backoff, CatchUp, Job, Overlap
+from ..domain.models import After, Backoff, CatchUp, Job, Overlap, When
 from ..domain.problems import Problem
 from ..domain.requests import JobRequest
 from ..domain.schedule import Schedule
@@ -21,6 +21,11 @@ Duration: TypeAlias = timedelta | str | float
 Labels: TypeAlias = Mapping[str, str]
 JobRef: TypeAlias = Job | str | UUID
 """A job, its id or its name."""
+
+
+class AfterFields(TypedDict):
+    jobs: JobRef | Iterable[JobRef]
+    when: NotRequired[When]
 
 
 class BackoffFields(TypedDict, total=False):
@@ -70,6 +75,7 @@ class JobOptions(ScheduleFields, total=False):
     limit_key: str | int | UUID | None
     priority: int | None
     paused: bool
+    after: JobRef | Iterable[JobRef] | AfterFields | After | None
 
 
 class JobFields(JobOptions, total=False):
@@ -98,10 +104,12 @@ def job_body(fields: Mapping[str, object] | JobRequest) -> JobRequest | dict[str
     if isinstance(fields.get("body"), (bytes, bytearray, memoryview)):
         raise TypeError("`body` is text, and bytes would be sent as base64: decode them first")
     body = {
-        _camel(name): value if name == "payload" else _spelt(value)
+        _camel(name): value if name in ("payload", "after") else _spelt(value)
         for name, value in fields.items()
         if name not in ScheduleFields.__optional_keys__
     }
+    if body.get("after") is not None:
+        body["after"] = _after(body["after"])
     # In an edit an empty schedule would mean "fire now", so `cron=None` must not make one.
     if (schedule := _schedule(fields)) is not None:
         body["schedule"] = schedule
@@ -152,6 +160,17 @@ def _schedule(fields: Mapping[str, object]) -> object:
     if whole is not None and parts:
         raise TypeError("give either `schedule` or its parts, such as `cron`, not both")
     return given(**whole) if isinstance(whole, Mapping) else whole or parts or None
+
+
+def _after(after: Any) -> object:
+    if isinstance(after, After):
+        return after
+    fields = dict(after) if isinstance(after, Mapping) else {"jobs": after}
+    if "jobs" in fields:  # else the server says what is missing
+        jobs = fields["jobs"]
+        several = isinstance(jobs, Iterable) and not isinstance(jobs, str)
+        fields["jobs"] = [job_ref(job) for job in (jobs if several else [jobs])]
+    return fields
 
 
 def _spelt(value: object) -> object:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import click
 
 from ...client.blocking_client import Client
+from ...domain.ids import as_uuid
 from ...domain.problems import Invalid
 from ...domain.text.printable import printable
 from ..connection import Exit, Failure, connect
@@ -14,10 +15,11 @@ from ..output import json_option, show_json
 from ..progress import progress
 from ..schedules.applying import carry_out
 from ..schedules.diff import Change
+from ..schedules.order import followed
 from ..schedules.plan import Plan
 from ..schedules.reading import SET_LABEL, SchedulesFile, read_schedules
 from ..schedules.source import Source
-from ..schedules.stored import is_finished, jobs_by_name
+from ..schedules.stored import followed_ids, is_finished, jobs_by_id, jobs_by_name
 
 _MOST_FIELDS = 20
 _LONGEST_VALUE = 100
@@ -82,12 +84,17 @@ def _plan(client: Client, file: SchedulesFile, *, prune: bool, take_over: bool) 
     if prune and not file.set_name:
         raise Invalid(f"{file.source.name} needs a `set` to say which jobs --prune may cancel")
     names = {job.name for job in file.jobs}
-    with progress("Comparing", len(names)) as advance:
-        jobs = jobs_by_name(client, names, advance)
+    refs = names.union(*(followed(job.request) for job in file.jobs))
+    ids = set(filter(as_uuid, refs))
+    with progress("Comparing", len(refs - ids)) as advance:
+        jobs = jobs_by_name(client, refs - ids, advance)
+        ids |= followed_ids(jobs[name] for name in names if name in jobs)
+        jobs |= jobs_by_id(client, ids, jobs.values())
         now = datetime.now(UTC)
         holds = client.holds() if file.holds else []
         plan = Plan(file, jobs, client.limits(), holds, client.alerts(), now, take_over=take_over)
         if prune and file.set_name:
+            # Newest first, so that no follower is set off by the cancelling of what it follows.
             in_set = client.jobs(labels={SET_LABEL: file.set_name})
             plan.cancels += [j for j in in_set if j.name not in names and not is_finished(j)]
     return plan

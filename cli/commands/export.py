@@ -32,13 +32,20 @@ def export(set_name: str | None) -> None:
     """
     client = connect()
     listed = client.jobs(labels={SET_LABEL: set_name}) if set_name else stored.named_jobs(client)
-    unfinished = []
+    unfinished, names = [], {}
     with progress("Reading", None) as advance:
         for job in listed:
             if not stored.is_finished(job):
                 unfinished.append(job)
+            names[job.job_id] = job.name
             advance(1)
-    jobs = [job for _, job in sorted(stored.holders_of_names(unfinished).items())]
+        jobs = [job for _, job in sorted(stored.holders_of_names(unfinished).items())]
+        outside = stored.jobs_by_id(client, stored.followed_ids(jobs) - names.keys(), ())
+    names |= {job_id: job.name for job_id, job in outside.items()}
+    # A name means its unfinished job, else the newest. The others that have had it go by their ids.
+    holders = {name: job_id for job_id, name in sorted(names.items()) if name}
+    holders |= {job.name: job.job_id for job in jobs if job.name}
+    refs = {job_id: name for name, job_id in holders.items()}
     limits, alerts = list(client.limits()), list(client.alerts())
     holds = [] if set_name else holds_of(client)
 
@@ -59,14 +66,19 @@ def export(set_name: str | None) -> None:
         limits=[_part(x.name, stored.present_rule(x, LimitRequest)) for x in limits],
         holds=[Part({hold.task: True for hold in holds}, [_ABOUT_HOLDS])] if holds else [],
         alerts=[_part(x.name, stored.present_rule(x, AlertRequest)) for x in alerts],
-        jobs=[_job_part(job, in_set=bool(set_name)) for job in jobs],
+        jobs=[_job_part(job, refs, in_set=bool(set_name)) for job in jobs],
     )
     click.echo((text or "jobs: []\n").encode(), nl=False)
 
 
-def _job_part(job: Job, *, in_set: bool) -> Part:
+def _job_part(job: Job, names: dict[str, str], *, in_set: bool) -> Part:
     fields = stored.present_job(job) | {"paused": job.paused or None}
     fields["labels"] = {k: v for k, v in job.labels.items() if k != SET_LABEL or not in_set}
+    if job.after:
+        fields["after"] = {
+            "jobs": [names.get(j, j) for j in job.after.jobs],
+            "when": job.after.when,
+        }
     if not job.unreadable:
         return _part(job.name, fields)
     # Left out, the job would be pruned; with an empty schedule it would fire at once. The key

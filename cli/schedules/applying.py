@@ -18,11 +18,13 @@ from ...domain.text.schedule_warnings import request_warnings
 from ..connection import Exit, Failure, failure_of, unless_absent
 from .diff import Change, FieldChange
 from .entries import Entry
+from .order import followed, with_predecessors
 from .plan import Plan, Step, unread_fields
 from .stored import Fields
 
-# Half of what the server takes in one body.
+# Half of what the server takes in one body: bytes, and jobs that are followed.
 _BATCH_BYTES = 4 * 1024 * 1024
+_BATCH_LINKS = 10_000
 _FIELD_OF_JOB = re.compile(r"(?P<job>jobs\[(?P<number>[0-9]+)\])\.?(?P<field>.*)")
 
 
@@ -123,22 +125,27 @@ def _secrets(request: JobRequest) -> dict[str, Any]:
 
 
 def _batches(steps: list[Step[JobRequest]]) -> Iterator[list[Step[JobRequest]]]:
-    """The server may refuse a task or a host, so the first batch has a job for each of them."""
+    """The server may refuse a task or a host, so the first batch has a job for each of them.
+
+    The steps are in an order in which each comes after what it follows, and they stay so.
+    """
     samples: dict[tuple[str, str | None], Step[JobRequest]] = {}
     for step in steps:
         job = define(JobRequest(type=step.request.type, target=step.request.target))
         if step.change:
             samples.setdefault((job.task, job.host), step)
-    first = {step.entry.name for step in samples.values()}
+    requests = {step.entry.name: step.request for step in steps}
+    first = with_predecessors((step.entry.name for step in samples.values()), requests)
     batch: list[Step[JobRequest]] = []
-    size = 0
+    size = links = 0
     for step in sorted(steps, key=lambda step: step.entry.name not in first):
-        length = len(msgspec.json.encode(step.request))
-        if len(batch) == MAX_BATCH or (batch and size + length > _BATCH_BYTES):
+        length, follows = len(msgspec.json.encode(step.request)), len(followed(step.request))
+        is_full = size + length > _BATCH_BYTES or links + follows > _BATCH_LINKS
+        if len(batch) == MAX_BATCH or (batch and is_full):
             yield batch
-            batch, size = [], 0
+            batch, size, links = [], 0, 0
         batch.append(step)
-        size += length
+        size, links = size + length, links + follows
     if batch:
         yield batch
 

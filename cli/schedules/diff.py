@@ -95,7 +95,9 @@ def _leaves(fields: Fields) -> Iterator[tuple[str, Value]]:
 
 
 def _below(path: str, value: Value) -> Iterator[tuple[str, Value]]:
-    if isinstance(value, dict) and value:
+    if path == "after.jobs":
+        yield path, value
+    elif isinstance(value, dict) and value:
         for key, inner in value.items():
             yield from _below(f"{path}.{key}", inner)
     elif isinstance(value, list) and value:

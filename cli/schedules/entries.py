@@ -99,6 +99,10 @@ def _typed(node: Node, shape: shapes.Type) -> Value:
                 return _typed_fields(fields, kind)
             case shapes.DictType(value_type=inner), dict(fields):
                 return {key: _typed(value, inner) for key, value in fields.items()}
+            case shapes.ListType(item_type=inner), list(items):
+                return [_typed(item, inner) for item in items]
+            case shapes.ListType(item_type=inner), str():
+                return _typed(node, inner)
             case shapes.StrType(), str(text):
                 return text
             case shapes.BoolType(), str(text):

@@ -13,12 +13,14 @@ from ...domain.jobs.validation import define
 from ...domain.limits import define_limit
 from ...domain.models import MASK, Alert, Hold, Job, Limit
 from ...domain.problems import Invalid, Problem, quoted
-from ...domain.requests import AlertRequest, JobRequest, LimitRequest
+from ...domain.requests import AfterRequest, AlertRequest, JobRequest, LimitRequest
+from ...domain.text.diagnosis import was_skipped
 from ...domain.text.schedule_warnings import request_warnings
 from ...domain.timing.calendars import one_off_time, preview
 from . import stored
 from .diff import Change, Kind, differences
 from .entries import Entry, R
+from .following import Following
 from .reading import SET_LABEL, SchedulesFile
 
 # Finished jobs are kept at least this long. An older one-off that is missing may well have run.
@@ -36,7 +38,10 @@ class Step(Generic[R]):
 
 
 class Plan:
-    """Raises the file's refusal for what the server's state rules out."""
+    """Raises the file's refusal for what the server's state rules out.
+
+    `jobs` has the file's and those that they follow, by name, and the latter by id too.
+    """
 
     def __init__(
         self,
@@ -68,6 +73,7 @@ class Plan:
         self.holds = [task for task, wanted in file.holds.items() if wanted and task not in held]
         self.lifts = [task for task, wanted in file.holds.items() if not wanted and task in held]
         self.jobs: list[Step[JobRequest]] = []
+        self._following = Following(jobs, {e.name: _recurs(e.request) for e in file.jobs})
         for entry in file.jobs:
             try:
                 if step := self._job_step(entry, jobs.get(entry.name)):
@@ -88,15 +94,19 @@ class Plan:
 
     def _job_step(self, entry: Entry[JobRequest], job: Job | None) -> Step[JobRequest] | None:
         request = entry.request
-        new = define(request, job and stored.with_masked(job.headers, job.signing_secret))
-        wanted = stored.job_fields(new)
+        masked = stored.with_masked(job.headers, job.signing_secret) if job else None
+        new = define(request, masked)
+        wanted, following = stored.job_fields(new), self._following
         present = (
             stored.present_job(job) | dict.fromkeys(job.unreadable, _UNREADABLE) if job else {}
         )
+        if job and job.after and following.is_same(job, new.after):
+            present["after"] = wanted["after"]
         if job and present["payload"] == wanted["payload"]:
             # The server compares bytes, and the file says nothing about spacing.
             request = structs.replace(request, payload=Raw(bytes(job.payload)))
-        if job and job.status in ("SUCCEEDED", "FAILED") and present == wanted:
+        has_ended = job and (job.status in ("SUCCEEDED", "FAILED") or was_skipped(job))
+        if job and has_ended and present == wanted and not following.is_outdated(job, new):
             return None
         is_new = not job or stored.is_finished(job) or job.limit_name != new.limit_name
         if is_new and new.limit_name and new.limit_name not in self._limit_names:
@@ -106,10 +116,14 @@ class Plan:
             )
 
         if job is None or stored.is_finished(job):
-            if self._is_over(new):
-                note = f"`{entry.name}` was left out, since its time is over: remove it"
+            if (is_over := self._is_over(new)) or following.lacks_a_predecessor(new):
+                why = "its time is over" if is_over else "a job that it follows was"
+                note = f"`{entry.name}` was left out, since {why}: remove it"
                 self.warnings.append(self.file.source.at(entry.node.line, note))
+                following.left_out.add(entry.name)
                 return None
+            following.created.add(entry.name)
+            following.check_new(new)
             wanted = stored.without_defaults(wanted) | {"paused": request.paused or None}
             fields = differences("job", {}, wanted, entry.variables.written)
             fields = [f for f in fields if f.field != f"labels.{SET_LABEL}"]
@@ -121,6 +135,9 @@ class Plan:
                 f"the job `{entry.name}` belongs to the set {quoted(owner)}:"
                 " choose another name, or move it here with --take-over"
             )
+        following.check_kept(job, new)
+        if job.after:  # its names may mean other jobs by now, or none
+            request = structs.replace(request, after=AfterRequest(**structs.asdict(job.after)))
         if request.paused is not UNSET:
             present["paused"], wanted["paused"] = job.paused, request.paused
         if present == wanted:
@@ -136,6 +153,10 @@ class Plan:
         if job.schedule.recurring:
             return not preview(job.schedule, self._now, 1)
         return one_off_time(job.schedule, self._now) < self._now - _REMEMBERED
+
+
+def _recurs(request: JobRequest) -> bool:
+    return bool(request.schedule and (request.schedule.cron or request.schedule.every))
 
 
 def unread_fields(request: JobRequest) -> list[str]:

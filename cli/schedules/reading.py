@@ -17,6 +17,7 @@ from ...domain.problems import Invalid, Problem, quoted
 from ...domain.reading.aliases import canonical_name
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from .entries import TRUTH, Entry, R, is_emptied, read_request
+from .order import in_order
 from .source import Source
 from .stored import with_masked
 from .tree import Node, read_tree
@@ -33,7 +34,7 @@ _LONGEST_COMMAND = 128 * 1024 - 1
 class SchedulesFile:
     source: Source
     set_name: str | None
-    jobs: list[Entry[JobRequest]]
+    jobs: list[Entry[JobRequest]]  # each after those that it follows
     limits: list[Entry[LimitRequest]]
     alerts: list[Entry[AlertRequest]]
     commands: dict[str, str]
@@ -48,7 +49,7 @@ def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesF
         variables = Variables(source, environment)
         set_name = _name(source, variables.fill(node), variables, "set")
     read = partial(_entries, source, sections, environment)
-    jobs = read("jobs", JobRequest, partial(_check_job, set_name))
+    jobs = in_order(source, read("jobs", JobRequest, partial(_check_job, set_name)))
     limits = read("limits", LimitRequest, define_limit)
     alerts = read("alerts", AlertRequest, define_alert)
     holds = _holds(source, sections.get("holds"), environment)
@@ -101,7 +102,7 @@ def _entries(
     lines: dict[str, int] = {}
     for written in _named(source, sections[section], section) if section in sections else ():
         variables = Variables(source, environment)
-        node = variables.fill(written)
+        node = variables.fill(_spelt_out(written) if kind is JobRequest else written)
         assert isinstance(node.value, dict)
         name = None
         if "name" not in node.value or node.value["name"].is_null:
@@ -116,6 +117,15 @@ def _entries(
         if name and request is not None:
             entries.append(Entry(name, request, node, variables))
     return entries
+
+
+def _spelt_out(job: Node) -> Node:
+    """`after: [a, b]` and `after: a` are short for `after: {jobs: ...}`."""
+    assert isinstance(job.value, dict)
+    after = job.value.get("after")
+    if after is None or after.is_null or isinstance(after.value, dict):
+        return job
+    return replace(job, value=job.value | {"after": Node(after.line, {"jobs": after})})
 
 
 def _named(source: Source, section: Node, title: str) -> Iterator[Node]:

@@ -55,6 +55,19 @@ def jobs_by_name(
     return found
 
 
+def jobs_by_id(client: Client, job_ids: set[str], known: Iterable[Job]) -> dict[str, Job]:
+    """Asks only for those that are not `known`, and leaves out those that are no longer kept."""
+    found = {job.job_id: job for job in known if job.job_id in job_ids}
+    for job_id in job_ids.difference(found):
+        with unless_absent():
+            found[job_id] = client.get(job_id)
+    return found
+
+
+def followed_ids(jobs: Iterable[Job]) -> set[str]:
+    return {job_id for job in jobs if job.after for job_id in job.after.jobs}
+
+
 def named_jobs(client: Client) -> Iterator[Job]:
     """By name: a list by status would miss a job that starts or ends a run meanwhile."""
     for first in _FIRST_CHARACTERS:
@@ -125,6 +138,8 @@ def without_defaults(fields: Fields) -> Fields:
     elif "on" in fields:
         defaults = alert_fields(define_alert(AlertRequest(target="https://example.com")))
         del defaults["target"]
+    if isinstance(after := fields.get("after"), dict) and after["when"] == "succeeded":
+        fields = fields | {"after": {"jobs": after["jobs"]}}
     return {name: value for name, value in fields.items() if value != defaults.get(name)}
 
 

@@ -81,6 +81,13 @@ def waiting_reason(job: Job) -> str | None:
     return job.waiting.reason if job.waiting else job.waiting_for
 
 
+def was_skipped(job: Job) -> bool:
+    """Whether it ended unrun, for the way in which the jobs that it follows had ended."""
+    run = job.last_run
+    skipped = run is not None and (run.status, run.error_code) == ("SKIPPED", "after")
+    return skipped and job.status in ("FAILED", "CANCELLED")
+
+
 def caps_words(caps: Limit | PerKey | None) -> str | None:
     if caps is None:
         return None
@@ -103,6 +110,8 @@ def of_job(
     warnings = [Finding(tone, headline, warning) for warning in job.warnings]
     if job.overdue:
         return [Finding("bad", f"Attempt {job.attempts} is overdue", _OVERDUE, see="workers")]
+    if job.last_run and was_skipped(job):
+        return [_skipped(job, job.last_run, now), *warnings]
     if job.status == "CANCELLED":
         return [
             Finding("quiet", "Cancelled", "It will not run again. Its history is kept."),
@@ -170,6 +179,8 @@ def _obstacles(
     else:
         if reason == "retry":
             yield _retry(job, now)
+        elif reason == "jobs" and job.waiting:
+            yield Finding("busy", "Waiting for other jobs", _sentence(job.waiting.detail))
         elif reason:
             detail = _sentence(job.waiting.detail) if job.waiting else ""
             yield Finding("warn", f"Waiting for `{reason}`", detail)
@@ -208,6 +219,13 @@ def _retry(job: Job, now: datetime) -> Finding:
 
 def _is_snooze(run: Run) -> bool:
     return run.status == "SKIPPED" and run.error_code == SNOOZED
+
+
+def _skipped(job: Job, run: Run, now: datetime) -> Finding:
+    headline, why = f"Skipped {_ended(run, now)}", _sentence(run.error or "")
+    if job.status == "FAILED":
+        return Finding("bad", headline, f"{why} A trigger runs it all the same.")
+    return Finding("quiet", headline, why)
 
 
 def _mishap(job: Job, run: Run, now: datetime) -> Finding:

@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 from ...domain.ids import as_uuid
-from ...domain.models import Page
+from ...domain.models import Job, Page
 from ...domain.problems import Invalid, NotFound, quoted
 from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
 from ...domain.text import diagnosis
+from ...domain.text.waiting import NAMED
 from .timeline import timeline
 from .visit import Redirect, View, Visit, address, read_query
 
@@ -44,6 +45,7 @@ async def show(visit: Visit) -> View:
     values = {
         "job": job,
         "findings": findings,
+        "predecessors": await _predecessors(visit, job),
         "next_fires": await reads.next_fires(call, job.job_id, 5),
         "timeline": timeline(runs.items, visit.now),
         "runs": runs,
@@ -51,6 +53,15 @@ async def show(visit: Visit) -> View:
         "events": (await reads.events(call, job.job_id, PageQuery(limit=10))).items,
     }
     return View("job", values)
+
+
+async def _predecessors(visit: Visit, job: Job) -> dict[str, Job | None]:
+    """The first few that it follows, by id. None stands for one that is no longer kept."""
+    found: dict[str, Job | None] = dict.fromkeys(job.after.jobs[:NAMED] if job.after else ())
+    for job_id in found:
+        with suppress(NotFound):
+            found[job_id] = await visit.service.reads.job(visit.call, job_id)
+    return found
 
 
 async def act(visit: Visit) -> Redirect:

@@ -31,6 +31,7 @@ _JOB_FIELDS = {
     "name": "Your own key, unique among unfinished jobs: letters, digits and `_ . : @ -`",
     "labels": f"Up to {checks.MAX_LABELS} pairs to filter by",
     "backoff": "The waits between attempts",
+    "after": "The one-offs that this one waits for",
     "paused": "Holds its fires and retries",
 } | {
     option.field: option.about

@@ -52,7 +52,8 @@ REPLACED_BY = {"type": NO_WEBHOOK, "body": {"payload": None}}
 
 def test_every_field_has_samples():
     for field in JobRequest.__struct_encode_fields__:
-        assert len(SAMPLES.get(field, ())) > 1, f"add two values of `{field}` to SAMPLES"
+        if field != "after":  # it cannot be edited, and test_after.py takes it these ways
+            assert len(SAMPLES.get(field, ())) > 1, f"add two values of `{field}` to SAMPLES"
     for field, kind in (("schedule", Schedule), ("backoff", BackoffRequest)):
         assert set().union(*SAMPLES[field]) == set(kind.__struct_encode_fields__)
     for option in OPTIONS:

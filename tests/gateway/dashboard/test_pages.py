@@ -224,3 +224,14 @@ async def test_a_body_is_shown_as_text_and_a_secret_is_not_shown(tw, visitor):
     assert "Body <b>1</b>" in seen.text
     assert "its own secret" in seen.text
     assert "whsec_" not in seen.html
+
+
+async def test_a_followers_page_leads_to_what_it_follows(tw, visitor):
+    first = await tw.create(**LATER, name="export-1")
+    job = await tw.create(type="merge", after={"jobs": ["export-1"]})
+    await says(visitor, job, "Waiting for other jobs", "export-1 has not finished")
+    seen = await visitor.get(f"/ui/jobs/{job['jobId']}")
+    assert "Follows export-1 Scheduled" in seen.text
+    assert f"/ui/jobs/{first['jobId']}" in seen.html
+    await tw.delete("/v1/jobs/export-1")
+    await says(visitor, job, "Skipped", "which was cancelled")
