@@ -47,3 +47,22 @@ def test_another_service_schedules_over_nats(reader):
         "SUCCEEDED Hello, world!",
         "refused: unknown field `maxRetry`: did you mean `maxRetries`?",
     ]
+
+
+def test_a_pipeline_ends_in_a_notice_or_in_a_clean_up(reader):
+    lines = [line for line in output(reader, "pipeline") if re.match("(mon|tues)day", line)]
+
+    assert lines == [
+        "monday.export.north SUCCEEDED: 120",
+        "monday.export.south SUCCEEDED: 80",
+        "monday.export.west SUCCEEDED: 45",
+        "monday.merge SUCCEEDED: 245",
+        "monday.notice SUCCEEDED: the report has 245 orders",
+        "monday.clean-up CANCELLED: skipped",
+        "tuesday.export.north SUCCEEDED: 120",
+        "tuesday.export.south SUCCEEDED: 80",
+        "tuesday.export.west FAILED: the database of the west is locked",
+        "tuesday.merge FAILED: skipped",
+        "tuesday.notice FAILED: skipped",
+        "tuesday.clean-up SUCCEEDED: removed 2 files",
+    ]
