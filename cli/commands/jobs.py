@@ -15,7 +15,7 @@ from ...domain.text.schedule_words import schedule_words
 from ...domain.timing.times import EARLIEST
 from .. import flags
 from ..connection import connect
-from ..job_flags import CLEARABLE, edited_fields, job_fields, job_options
+from ..job_flags import CLEARABLE, after_options, edited_fields, job_fields, job_options
 from ..job_report import next_due, show_report, title
 from ..job_runs import await_outcome, backfill, trigger, wait_option
 from ..listing import fetch, shortened, show_list, status_cell
@@ -34,6 +34,7 @@ def jobs() -> None:
 @jobs.command()
 @click.argument("what", required=False, metavar="TASK|URL")
 @job_options
+@after_options
 @click.option("--paused", is_flag=True, help="Create it paused.")
 @flags.key_option
 @wait_option
@@ -182,6 +183,8 @@ def _show_written(verb: str, job: Job, as_json: bool) -> None:
         say(f"{verb} {job.name} ({job.job_id})" if job.name else f"{verb} {job.job_id}")
         if due := next_due(job, datetime.now(UTC)):
             say(f"  {schedule_words(job)}. Next due {due}.")
+        elif job.after:
+            say(f"  {schedule_words(job)}.")
     for warning in job.warnings:
         note(f"Warning: {warning}")
 

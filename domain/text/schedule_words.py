@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from msgspec import to_builtins
 
-from ..models import Job
+from ..models import After, Job
 from ..problems import Invalid
 from ..schedule import Schedule, normalise
 from ..timing.durations import Duration, parse_duration, parse_interval
@@ -21,9 +21,21 @@ def schedule_words(job: Job) -> str:
     if "schedule" in job.unreadable:
         return "Cannot be read"
     try:
+        if job.after:
+            return _following(job.schedule, job.after)
         return in_words(job.schedule)
     except Invalid:
         return ", ".join(f"{key} {value}" for key, value in to_builtins(job.schedule).items())
+
+
+def _following(schedule: Schedule, after: After) -> str:
+    own = in_words(schedule) + " at the earliest" if schedule.run_at or schedule.delay else "Once"
+    count = len(after.jobs)
+    if count == 1:
+        return f"{own}, when the job that it follows has {after.when}"
+    if after.when == "failed":
+        return f"{own}, when the {count:,} jobs that it follows have finished, if one failed"
+    return f"{own}, when the {count:,} jobs that it follows have {after.when}"
 
 
 def in_words(schedule: Schedule) -> str:
