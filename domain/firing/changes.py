@@ -90,8 +90,10 @@ def change_of(
 
 def asks_for_more(finished: StoredJob, definition: Definition) -> bool:
     """A job that ran its course does not run again for being put. A cancelled one comes back."""
-    restarts = definition.schedule.delay is not None or finished.status == "CANCELLED"
-    return restarts or definition != finished.definition
+    was_cancelled = finished.status == "CANCELLED" and not finished.skipped
+    return (
+        was_cancelled or definition.schedule.delay is not None or definition != finished.definition
+    )
 
 
 def warnings_of(change: Change, *, fires_wait: bool) -> list[str]:

@@ -31,6 +31,7 @@ class StoredJob(Struct):
     definition: Definition
     # Why, for each attribute of `definition` whose stored value this release cannot read.
     unreadable: dict[str, str] = {}
+    skipped: bool = False  # its `after` has ruled its fire out
 
     @property
     def finished(self) -> bool:

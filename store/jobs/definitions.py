@@ -79,6 +79,7 @@ def stored_job(row: Record) -> StoredJob:
         anchor=row["anchor"],
         definition=definition,
         unreadable=unreadable,
+        skipped=row["skipped"],
     )
 
 

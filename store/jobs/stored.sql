@@ -88,8 +88,9 @@ FROM unnest(:stripes::integer[]) AS stripe;
 
 -- name: lock_jobs
 SELECT j.* FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
-    SELECT id::text, tenant, status::text, version, anchor, payload, :definition FROM jobs
-    WHERE id = wanted.job_id AND coalesce(tenant = :tenant) FOR NO KEY UPDATE) j;
+    SELECT id::text, tenant, status::text, version, anchor, payload, :definition,
+        is_skip_by_after(last_run) AS skipped
+    FROM jobs WHERE id = wanted.job_id AND coalesce(tenant = :tenant) FOR NO KEY UPDATE) j;
 
 -- name: lock_free_jobs
 SELECT ARRAY(

@@ -5,6 +5,9 @@ ALTER TABLE jobs
     -- Set when a finished job gets another fire. Until then its status tells.
     ADD COLUMN first_ending job_status;
 
+CREATE FUNCTION is_skip_by_after(run run) RETURNS boolean IMMUTABLE
+RETURN coalesce(run.status = 'SKIPPED' AND run.error_code = 'after', false);
+
 -- A job has a row here exactly while it waits for others. It gets its fire when the row goes.
 CREATE TABLE followers (
     tenant     text COLLATE "C",

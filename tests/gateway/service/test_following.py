@@ -109,10 +109,12 @@ async def test_after_cannot_be_edited_and_all_else_can(tw):
 async def test_putting_a_pipeline_again_runs_only_what_follows_a_new_job(tw):
     await start_tasks(tw)
     jobs = [{"type": "ok", "name": "export"}, after("export", name="merge")]
+    jobs += [after("merge", name="clean-up", when="failed")]
+    jobs += [after("clean-up", name="last", when="finished")]
 
     async def put():
         items = (await tw.put("/v1/jobs/batch", {"jobs": jobs}))["items"]
-        assert await story(tw, items[1]) == RAN
+        assert await story(tw, items[-1]) == RAN
         return [job["jobId"] for job in items]
 
     first = await put()
