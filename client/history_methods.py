@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from ..domain.models import DeadLetter, Event, Page, Replayed, RunStatus, Stats, TaskInfo
+from ..domain.models import Counted, DeadLetter, Event, Page, Replayed, RunStatus, Stats, TaskInfo
 from .answers import Run
 from .arguments import Duration, Filters, JobRef, filter_fields, given, job_ref
-from .calls import Call, Listing, Whole
+from .calls import IN_STEPS, Call, Listing, Whole
+from .errors import TickwheelError
 from .job_methods import job_path, key_or_new
 from .methods import Paged, Single
 
@@ -67,6 +68,29 @@ class HistoryMethods:
         body = given(fire_ids=fire_ids, filter=wanted, all=all, rate=rate, dry_run=dry_run)
         key = key_or_new(idempotency_key)
         return Call("POST", "/v1/dead-letters/replay", Replayed, body, idempotency_key=key)
+
+    @Single
+    def discard(
+        self,
+        fire_ids: Iterable[str] | None = None,
+        *,
+        job: JobRef | None = None,
+        error_code: str | None = None,
+        all: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Call[Counted]:
+        """Remove dead letters for good: up to 1,000 `fire_ids`, those that match, or `all`."""
+        job_id = None if job is None else job_ref(job)
+        query = filter_fields(
+            filters, job_id=job_id, error_code=error_code, all=all, dry_run=dry_run
+        )
+        if fire_ids is not None:
+            query["fireId"] = [fire_ids] if isinstance(fire_ids, str) else list(fire_ids)
+            # It would not show in the URL, which would leave the filters or `all` to decide.
+            if not any(query["fireId"]):
+                raise TickwheelError("`fire_ids` is empty: give at least one", "invalid")
+        return Call("DELETE", "/v1/dead-letters", Counted, query=query, extra_time=IN_STEPS)
 
     @Single
     def tasks(self) -> Call[list[TaskInfo]]:

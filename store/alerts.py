@@ -104,3 +104,8 @@ async def take_events(session: Session, keys: Sequence[AlertKey]) -> list[Taken]
     ):
         events[AlertKey(tenant, name)].append(_Events(*of_kind))
     return [Taken(key, targets[key], its) for key, its in events.items()]
+
+
+async def note_mentions(session: Session, message_ids: Sequence[str]) -> None:
+    """Notes which jobs these new messages name, so that an erase finds them."""
+    await session.run(SQL["note_mentions"], message_ids=message_ids)

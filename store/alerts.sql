@@ -39,7 +39,8 @@ FOR UPDATE SKIP LOCKED;
 
 -- name: note_late_fires
 -- An alert looks at each fire once: when it has been due for the alert's `late_after`. The fires of
--- all those windows are read together, and then meet the alerts of their tenant.
+-- all those windows are read together, and then meet the alerts of their tenant. A job that is being
+-- erased is locked, and so is counted but not named.
 WITH windows AS NOT MATERIALIZED (
     SELECT tenant, name, labels, late_after, late_lag, since,
         CASE WHEN 'late' = ANY (kinds) AND since <= :now::timestamptz - late_after
@@ -92,8 +93,10 @@ WITH windows AS NOT MATERIALIZED (
 )
 INSERT INTO alert_events (tenant, alert, kind, count, samples)
 SELECT tenant, name, 'late', count, (
-    SELECT json_agg(json_build_object('jobId', job_id, 'name', j.name, 'type', task, 'error', NULL))
-    FROM unnest(job_ids) AS job_id, LATERAL (SELECT name, task FROM jobs WHERE id = job_id LIMIT 1) j)
+    SELECT coalesce(json_agg(
+        json_build_object('jobId', job_id, 'name', j.name, 'type', task, 'error', NULL)), '[]')
+    FROM unnest(job_ids) AS job_id, LATERAL (
+        SELECT name, task FROM jobs WHERE id = job_id FOR KEY SHARE SKIP LOCKED) j)
 FROM told;
 
 -- name: alerts_with_news
@@ -121,3 +124,8 @@ WITH taken AS (
 SELECT tenant, alert, kind, sum(count)::bigint AS count,
     (array_agg(samples::text ORDER BY id))[1 : :samples] AS samples
 FROM taken GROUP BY tenant, alert, kind;
+
+-- name: note_mentions
+INSERT INTO alert_mentions (job_id, message_id)
+SELECT unnest(job_ids_in(encode(payload, 'escape'))), id FROM jobs
+WHERE id = ANY (:message_ids::uuid[]);

@@ -90,7 +90,9 @@ class Alerter:
         try:
             async with self._db.transaction() as session:
                 if taken := await alerts.take_events(session, keys):
-                    await insert_jobs(session, self._messages(taken))
+                    messages = self._messages(taken)
+                    await insert_jobs(session, messages)
+                    await alerts.note_mentions(session, [message.id for message in messages])
         except _Unreadable as unreadable:
             if rest := [key for key in keys if key not in unreadable.args]:
                 await self._send(rest)

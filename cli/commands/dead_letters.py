@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from ...domain.models import DeadLetter
+from ...domain.models import Counted, DeadLetter
+from ...domain.requests import MAX_BATCH
 from ...domain.text.phrases import counted, gist, span
-from .. import flags
+from .. import confirming, flags
 from ..connection import Exit, Failure, connect
 from ..listing import fetch, show_list
 from ..output import json_option, note, say, show_json
@@ -23,7 +24,7 @@ _filters = flags.together(
 
 @click.group("dead-letters")
 def dead_letters() -> None:
-    """List and replay fires that failed for good."""
+    """List, replay and discard fires that failed for good."""
 
 
 @dead_letters.command("list")
@@ -55,8 +56,7 @@ def replay(
     **filters: Any,
 ) -> None:
     """Run dead letters again, under the same fire ids and with fresh retries."""
-    if bool(fire_ids) + any(filters.values()) + everything != 1:
-        raise click.UsageError("give one of: fire ids, filters such as --job, or --all")
+    _check_choice(fire_ids, everything, filters)
     with progress("Replaying", None):
         done = connect().replay(
             fire_ids or None,
@@ -80,6 +80,49 @@ def replay(
             "it was replayed already, or its job is cancelled or has a fire for that time again",
             Exit.NOT_FOUND,
         )
+
+
+@dead_letters.command()
+@click.argument("fire_ids", nargs=-1, metavar="[FIRE]...")
+@_filters
+@click.option("--all", "everything", is_flag=True, help="Discard every dead letter.")
+@confirming.options
+@json_option
+def discard(
+    fire_ids: tuple[str, ...],
+    everything: bool,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """Remove dead letters, so that they can no longer be replayed. Their runs stay."""
+    _check_choice(fire_ids, everything, filters)
+    client, ids = connect(), sorted(set(fire_ids))
+    parts = [ids[start : start + MAX_BATCH] for start in range(0, len(ids), MAX_BATCH)]
+
+    def count_of(*, dry_run: bool) -> int:
+        with progress("Counting" if dry_run else "Discarding", None):
+            return sum(
+                client.discard(part or None, all=everything, dry_run=dry_run, **filters).count
+                for part in parts or [[]]
+            )
+
+    count = count_of(dry_run=dry_run or not yes)
+    if count and not (dry_run or yes):
+        confirming.confirm(f"Discard {counted(count, 'dead letter')}?")
+        count = count_of(dry_run=False)
+    if as_json:
+        show_json(Counted(count=count))
+    else:
+        say(f"{'Would discard' if dry_run else 'Discarded'} {counted(count, 'dead letter')}.")
+    if len(ids) > count:
+        raise Failure(f"{len(ids) - count} of the ids named no dead letter", Exit.NOT_FOUND)
+
+
+def _check_choice(fire_ids: tuple[str, ...], everything: bool, filters: dict[str, Any]) -> None:
+    if bool(fire_ids) + any(filters.values()) + everything != 1:
+        raise click.UsageError("give one of: fire ids, filters such as --job, or --all")
 
 
 def _row(letter: DeadLetter) -> list[object]:

@@ -2,18 +2,19 @@
 
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 from nats.micro.request import ERROR_CODE_HEADER, ERROR_HEADER
 
 from ...domain.models import Batch, Job, Page, ProblemDetails
 from ...domain.problems import Invalid, TooLarge
 from ...domain.reading.decoding import decode, decode_fields
-from ...domain.reading.fields import read_struct, read_value
+from ...domain.reading.fields import fields_of, read_struct, read_value
 from ...domain.requests import BatchRequest, Nothing, PageQuery
 from .. import exchange
 from ..exchange import Reply
@@ -56,14 +57,12 @@ async def answer(
         # The message is in memory already, so it takes room before its tenant is known.
         await service.bodies.for_body(OVER_NATS, len(data), len(data))
         caller = await exchange.authenticate(service, headers)
-        route, ref, request = _read(ENDPOINTS[endpoint], data)
-
-        async def perform(fields: Struct) -> Reply:
-            query, body = (fields, Nothing()) if route.body is Nothing else (Nothing(), fields)
-            return await exchange.perform(service, route, caller, headers, ref, query, body)
-
-        fit = _read_to_fit if route.method == "GET" else _write_to_fit
-        return await fit(perform, request, max_payload - HEADER_ROOM)
+        route, ref, query, sent = _read(ENDPOINTS[endpoint], data)
+        perform = partial(exchange.perform, service, route, caller, headers, ref)
+        room = max_payload - HEADER_ROOM
+        if route.method == "GET":
+            return await _read_to_fit(partial(perform, body=sent), query, room)
+        return await _write_to_fit(partial(perform, query), sent, room)
     except Exception as error:
         reply = exchange.refusal(error, f"the NATS request `{endpoint}`")
         assert isinstance(reply.value, ProblemDetails)
@@ -75,28 +74,35 @@ async def answer(
         return reply, body
 
 
-def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct]:
+def _read(endpoint: Endpoint, data: bytes) -> tuple[Route, str, Struct, Struct]:
+    """The route, the job that is meant, the query and the body."""
     with_job, without_job = endpoint
     if with_job is None:
         assert without_job is not None
-        return without_job, "", decode(data, _kind(without_job))
+        if without_job.query is Nothing:
+            return without_job, "", Nothing(), decode(data, without_job.body)
+        return without_job, "", *_query_and_body(without_job, decode_fields(data))
     fields, field = decode_fields(data), with_job.ref_field
     if field in fields:
         try:
             ref = read_value(fields.pop(field), shapes.StrType(), field)
         except Invalid as problem:
             raise problem.within(field) from None
-        return with_job, ref, read_struct(fields, _kind(with_job))
+        return with_job, ref, *_query_and_body(with_job, fields)
     if without_job is None:
         raise Invalid(f"`{field}` is missing: it says which job is meant", field=field)
-    if without_job is ROUTES["cancelJobs"] and "label" not in fields:
-        raise Invalid("give `jobId` to cancel one job, or `label` to cancel many", field=field)
-    return without_job, "", read_struct(fields, _kind(without_job))
+    if without_job.method != "GET" and "label" not in fields:
+        verb = without_job.subject
+        raise Invalid(f"give `jobId` to {verb} one job, or `label` to {verb} many", field=field)
+    return without_job, "", *_query_and_body(without_job, fields)
 
 
-def _kind(route: Route) -> type[Struct]:
-    """No route has both a query and a body, so one object can hold the fields of either."""
-    return route.query if route.body is Nothing else route.body
+def _query_and_body(route: Route, fields: dict[str, Raw]) -> tuple[Struct, Struct]:
+    """One object holds the fields of both."""
+    if route.body is Nothing:
+        return read_struct(fields, route.query), Nothing()
+    of_query = {name: fields.pop(name) for name in fields_of(route.query) if name in fields}
+    return read_struct(of_query, route.query), read_struct(fields, route.body)
 
 
 async def _read_to_fit(

@@ -122,9 +122,7 @@ class ManualFires:
     async def _replay(self, call: Call, request: ReplayRequest, session: Session) -> Replayed:
         tenant = call.caller.tenant
         wanted = await dead_letter_filter(session, call, request.filter or DeadLetterFilter())
-        fire_ids = (
-            None if request.fire_ids is None else [_fire_id(text) for text in request.fire_ids]
-        )
+        fire_ids = None if request.fire_ids is None else fire_ids_of(request.fire_ids, "fireIds")
         found = await dead_letters.find_replayable(
             session, tenant, wanted, fire_ids, MOST_REPLAYED + 1
         )
@@ -194,7 +192,10 @@ def _occurrences(calendar: Calendar, start: datetime, end: datetime) -> list[dat
     return times
 
 
-def _fire_id(text: str) -> str:
-    if (fire_id := as_uuid(text)) is None:
-        raise Invalid(f"`fireIds`: {quoted(text)} is not a fire id", field="fireIds")
-    return fire_id
+def fire_ids_of(texts: Sequence[str], field: str) -> list[str]:
+    fire_ids = []
+    for text in texts:
+        if (fire_id := as_uuid(text)) is None:
+            raise Invalid(f"`{field}`: {quoted(text)} is not a fire id", field=field)
+        fire_ids.append(fire_id)
+    return fire_ids

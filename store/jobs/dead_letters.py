@@ -30,6 +30,13 @@ class Replayable(NamedTuple):
     job_id: str
 
 
+class Place(NamedTuple):
+    """A dead letter's place in their order."""
+
+    failed_at: datetime
+    fire_id: str
+
+
 async def add_dead_letters(session: Session, letters: Sequence[NewLetter]) -> None:
     if letters:
         await session.run(SQL["add_dead_letters"], **columns(letters, NewLetter))
@@ -44,10 +51,7 @@ async def list_dead_letters(
 ) -> list[DeadLetter]:
     """Newest first."""
     p = Parameters()
-    conditions = await _conditions(session, p, tenant, wanted, None)
-    if before:
-        last = f"{p(before[0], 'timestamptz')}, {p(before[1], 'uuid')}"
-        conditions += f" AND (failed_at, fire_id) < ({last})"
+    conditions = await _conditions(session, p, tenant, wanted, None, before)
     rows = await session.fetch(
         f"""SELECT fire_id::text, job_id::text,
             (SELECT name FROM jobs WHERE id = d.job_id) AS job_name,
@@ -57,6 +61,34 @@ async def list_dead_letters(
         *p.values,
     )
     return rows_as(DeadLetter, rows)
+
+
+async def find_dead_letters(
+    session: Session,
+    tenant: str,
+    wanted: RunFilter,
+    fire_ids: Sequence[str] | None,
+    most: int,
+    before: Place | None,
+) -> list[Place]:
+    """Newest first."""
+    p = Parameters()
+    rows = await session.fetch(
+        f"""SELECT failed_at, fire_id::text FROM dead_letters d
+        WHERE {await _conditions(session, p, tenant, wanted, fire_ids, before)}
+        ORDER BY failed_at DESC, d.fire_id DESC LIMIT {p(most, "integer")}""",
+        *p.values,
+    )
+    return rows_as(Place, rows)
+
+
+async def discard_dead_letters(session: Session, found: Sequence[Place]) -> int:
+    """Counts those that were still there."""
+    return len(await session.records(SQL["discard_dead_letters"], **columns(found, Place)))
+
+
+async def has_dead_letter(session: Session, job_id: str) -> bool:
+    return bool(await session.value(SQL["has_dead_letter"], job_id=job_id))
 
 
 async def find_replayable(
@@ -82,7 +114,12 @@ async def take_dead_letters(session: Session, fire_ids: Sequence[str]) -> list[F
 
 
 async def _conditions(
-    session: Session, p: Parameters, tenant: str, wanted: RunFilter, fire_ids: Sequence[str] | None
+    session: Session,
+    p: Parameters,
+    tenant: str,
+    wanted: RunFilter,
+    fire_ids: Sequence[str] | None,
+    before: tuple[datetime, str] | None = None,
 ) -> str:
     keys, rest = [], [f"tenant = {p(tenant, 'text')}"]
     if fire_ids is not None:
@@ -95,6 +132,9 @@ async def _conditions(
             f"""job_id = ANY (ARRAY(SELECT job_id FROM job_labels
                 WHERE tenant = {p(tenant, "text")} AND label = {p(label, "text")}))"""
         )
+    if before:
+        last = f"{p(before[0], 'timestamptz')}, {p(before[1], 'uuid')}"
+        rest.append(f"(failed_at, fire_id) < ({last})")
     if wanted.start:
         rest.append(f"failed_at >= {p(wanted.start, 'timestamptz')}")
     if wanted.end:

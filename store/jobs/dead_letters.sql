@@ -14,3 +14,15 @@ WITH taken AS (
     RETURNING job_id, scheduled_for
 )
 SELECT job_id::text, scheduled_for FROM taken ORDER BY scheduled_for, taken.job_id;
+
+-- name: discard_dead_letters
+-- One that has been replayed and has failed again since it was found is another.
+DELETE FROM dead_letters WHERE ctid = ANY (ARRAY(
+    SELECT d.ctid
+    FROM unnest(:failed_at::timestamptz[], :fire_id::uuid[]) AS found (failed_at, fire_id), LATERAL (
+        SELECT ctid FROM dead_letters
+        WHERE fire_id = found.fire_id AND coalesce(failed_at = found.failed_at) FOR UPDATE) d))
+RETURNING true;
+
+-- name: has_dead_letter
+SELECT true FROM dead_letters WHERE job_id = :job_id LIMIT 1;

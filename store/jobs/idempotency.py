@@ -1,6 +1,7 @@
 """Idempotency keys. One is taken in the transaction that does the work: both stay, or neither."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from ..session import Session
@@ -14,6 +15,7 @@ class Keyed(NamedTuple):
     key: str
     fingerprint: bytes
     answer: bytes | None = None
+    created_at: datetime | None = None  # of the jobs in `answer`
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -49,7 +51,21 @@ async def find_keys(session: Session, requests: Sequence[Keyed]) -> list[Keyed]:
     return await session.rows(SQL["find_keys"], Keyed, **wanted)
 
 
-async def store_answer(session: Session, request: Keyed) -> None:
+async def store_answers(session: Session, tenant: str, answers: Mapping[str, bytes]) -> None:
+    """By key. The keys must be locked, as one is that has just been taken."""
     await session.run(
-        SQL["store_answer"], tenant=request.tenant, key=request.key, answer=request.answer
+        SQL["store_answers"], tenant=tenant, keys=list(answers), answers=list(answers.values())
     )
+
+
+async def answers_from(
+    session: Session, tenant: str, times: Collection[datetime]
+) -> dict[str, int]:
+    """The keys of the requests that created jobs at these times, with their answers' sizes."""
+    rows = await session.records(SQL["answers_from"], tenant=tenant, times=list(times))
+    return {row["key"]: row["size"] for row in rows}
+
+
+async def lock_answers(session: Session, tenant: str, keys: Sequence[str]) -> dict[str, bytes]:
+    rows = await session.records(SQL["lock_answers"], tenant=tenant, keys=keys)
+    return {row["key"]: row["answer"] for row in rows}

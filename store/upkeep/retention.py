@@ -3,7 +3,7 @@
 No step waits for a row lock. What is locked is passed over, and found by the next pass.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
@@ -32,10 +32,15 @@ async def remove_finished_jobs(steps: Steps, kept: timedelta) -> None:
             rows = await session.records(SQL["lock_old_jobs"], **after, kept=kept, step=STEP)
             if rows:
                 # A new statement, to see what was committed just before the locks were had.
-                await session.run(SQL["remove_jobs"], job_ids=[row["id"] for row in rows])
+                await remove_jobs(session, [row["id"] for row in rows])
         if len(rows) < STEP:
             return
         after = dict(rows[-1])
+
+
+async def remove_jobs(session: Session, job_ids: Sequence[str | UUID]) -> None:
+    """Of these locked jobs, those that have neither a fire nor a dead letter."""
+    await session.run(SQL["remove_jobs"], job_ids=job_ids)
 
 
 async def remove_idempotency_keys(steps: Steps) -> None:

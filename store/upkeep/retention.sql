@@ -6,13 +6,23 @@ WHERE (finished_at, id) > (:finished_at, :id) AND finished_at < now() - :kept::i
 ORDER BY finished_at, id LIMIT :step FOR UPDATE SKIP LOCKED;
 
 -- name: remove_jobs
+-- The only statement that removes a job, for retention and for an erase.
 WITH removed AS (
     DELETE FROM jobs WHERE ctid = ANY (ARRAY(
         SELECT j.ctid FROM unnest(:job_ids::uuid[]) AS old (id), LATERAL (
             SELECT ctid FROM jobs WHERE id = old.id LIMIT 1) j
         WHERE NOT EXISTS (SELECT FROM fires WHERE job_id = old.id OFFSET 0)
           AND NOT EXISTS (SELECT FROM dead_letters WHERE job_id = old.id OFFSET 0)))
-    RETURNING id, tenant, labels
+    RETURNING id, tenant, labels, is_alert
+), names AS (
+    DELETE FROM former_names WHERE ctid = ANY (ARRAY(
+        SELECT n.ctid FROM removed, LATERAL (
+            SELECT ctid FROM former_names WHERE job_id = removed.id OFFSET 0) n))
+), mentions AS (
+    DELETE FROM alert_mentions WHERE ctid = ANY (ARRAY(
+        SELECT m.ctid FROM removed, LATERAL (
+            SELECT ctid FROM alert_mentions WHERE is_alert AND message_id = removed.id
+            FOR UPDATE SKIP LOCKED) m))
 ), events AS (
     DELETE FROM job_events WHERE ctid = ANY (ARRAY(
         SELECT e.ctid FROM removed, LATERAL (

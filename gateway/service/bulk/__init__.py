@@ -1,0 +1,1 @@
+"""Requests that may change any number of rows, and so work in steps."""
