@@ -51,20 +51,21 @@ class AsyncClient(BaseClient):
         import aiohttp
 
         session = await self._session()
+        timeout = self._timeout + request.extra_time
         try:
             async with session.request(
                 request.method,
                 request.url,
                 data=request.body,
                 headers=request.headers,
-                timeout=aiohttp.ClientTimeout(self._timeout, sock_connect=CONNECT_TIMEOUT),
+                timeout=aiohttp.ClientTimeout(timeout, sock_connect=CONNECT_TIMEOUT),
                 allow_redirects=False,
             ) as reply:
                 return Response(reply.status, reply.headers.get("Retry-After"), await reply.read())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             return NoAnswer(f"cannot connect ({error.__cause__})", maybe_sent=False)
         except TimeoutError:
-            return NoAnswer(f"none came within {self._timeout:g} s", maybe_sent=True)
+            return NoAnswer(f"none came within {timeout:g} s", maybe_sent=True)
         except aiohttp.ClientError as error:
             return NoAnswer(f"the connection failed ({error})", maybe_sent=True)
 

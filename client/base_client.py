@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from .address import Address, find_address
+from .bulk_methods import BulkMethods
 from .calls import Call, Tries
 from .history_methods import HistoryMethods
 from .job_methods import JobMethods
@@ -14,7 +15,7 @@ T = TypeVar("T")
 CONNECT_TIMEOUT = 5.0
 
 
-class BaseClient(JobMethods, HistoryMethods, RuleMethods):
+class BaseClient(JobMethods, BulkMethods, HistoryMethods, RuleMethods):
     def __init__(
         self,
         url: str | None = None,

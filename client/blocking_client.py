@@ -55,20 +55,21 @@ class Client(BaseClient):
         pool = self._pool
         if pool is None or pool[0] != os.getpid():
             pool = self._pool = os.getpid(), urllib3.PoolManager(maxsize=KEPT_CONNECTIONS)
+        timeout = self._timeout + request.extra_time
         try:
             reply = pool[1].urlopen(
                 request.method,
                 request.url,
                 body=request.body,
                 headers=request.headers,
-                timeout=urllib3.Timeout(self._timeout, min(CONNECT_TIMEOUT, self._timeout)),
+                timeout=urllib3.Timeout(timeout, min(CONNECT_TIMEOUT, self._timeout)),
                 retries=False,
                 redirect=False,
             )
         except ConnectTimeoutError as error:  # a refusal and an unknown host are of this class too
             return NoAnswer(f"cannot connect ({error.__cause__})", maybe_sent=False)
         except ReadTimeoutError:
-            return NoAnswer(f"none came within {self._timeout:g} s", maybe_sent=True)
+            return NoAnswer(f"none came within {timeout:g} s", maybe_sent=True)
         except HTTPError as error:
             return NoAnswer(f"the connection failed ({error.args[-1]})", maybe_sent=True)
         return Response(reply.status, reply.headers.get("Retry-After"), reply.data)

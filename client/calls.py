@@ -24,6 +24,8 @@ T = TypeVar("T")
 PAGE_SIZE = 200
 FIRST_WAIT = 0.25
 LONGEST_WAIT = 30.0
+# The extra seconds for a request that may have any number of jobs or runs to work through.
+IN_STEPS = 3600.0
 
 
 class Request(NamedTuple):
@@ -31,6 +33,7 @@ class Request(NamedTuple):
     url: str
     headers: dict[str, str]
     body: bytes | None
+    extra_time: float = 0
 
 
 class Response(NamedTuple):
@@ -60,6 +63,8 @@ class Call(Generic[T]):
     if_version: int | None = None
     repeatable: bool = False
     """Doing it twice ends as doing it once. Reads and calls with a key always do."""
+    extra_time: float = 0
+    """Seconds that the answer may take beyond the client's timeout."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ class Tries(Generic[T]):
         except UnicodeEncodeError:
             raise TickwheelError("an argument has text that is not Unicode", "invalid") from None
         url = address.url + call.path + query
-        self.request = Request(call.method, url, _headers(call, address), body)
+        self.request = Request(call.method, url, _headers(call, address), body, call.extra_time)
 
     def wait_after(self, reply: Response | NoAnswer) -> float:
         """Seconds from a failed try to the next. Raises if there is to be none."""

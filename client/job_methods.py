@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Unpack
 from uuid import uuid4
 
-from ..domain.models import Backfilled, Batch, Cancelled, JobStatus, Preview, RunStatus, Triggered
+from ..domain.models import Backfilled, Batch, JobStatus, Preview, RunStatus, Triggered
 from ..domain.requests import JobRequest
 from .answers import Job
 from .arguments import (
@@ -13,7 +13,6 @@ from .arguments import (
     JobFields,
     JobOptions,
     JobRef,
-    Labels,
     ScheduleFields,
     Time,
     filter_fields,
@@ -106,12 +105,6 @@ class JobMethods:
         """Cancel future fires and retries, and with `abort` running attempts. History stays."""
         path, query = job_path(job), {"abort": abort}
         return Call("DELETE", path, Job, query=query, if_version=if_version, repeatable=True)
-
-    @Single
-    def cancel_many(self, labels: Labels, *, abort: bool = False) -> Call[Cancelled]:
-        """Cancel every job that has all these labels."""
-        query = filter_fields({"labels": labels}, abort=abort)
-        return Call("DELETE", "/v1/jobs", Cancelled, query=query)
 
     @Single
     def pause(self, job: JobRef, *, if_version: int | None = None) -> Call[Job]:

@@ -183,6 +183,10 @@ class Cancelled(Model):
     count: int
 
 
+class Counted(Model):
+    count: Annotated[int, Meta(description="How many the request has changed or removed")]
+
+
 class Triggered(Model):
     job_id: str
     fire_id: str

@@ -14,6 +14,7 @@ MAX_AFTER = 1000
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Time = Annotated[str, Meta(description="RFC 3339", examples=["2027-03-01T09:00:00Z"])]
 Labels = Annotated[list[str], Meta(description="`key:value`; all must match", max_length=16)]
+DryRun = Annotated[bool, Meta(description="Only count them")]
 
 
 class Request(Struct, rename="camel", kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -134,10 +135,32 @@ class DeadLetterQuery(DeadLetterFilter):
 
 class CancelQuery(Request):
     abort: Annotated[bool, Meta(description="Also stop the attempts that are running")] = False
+    erase: Annotated[
+        bool, Meta(description="Abort, and remove all that is held of them, finished or not")
+    ] = False
+    dry_run: DryRun = False
 
 
 class CancelByLabelQuery(CancelQuery, kw_only=True):
     label: Annotated[Labels, Meta(min_length=1)]
+
+
+class LabelQuery(Request):
+    label: Annotated[Labels, Meta(min_length=1)]
+
+
+class PauseRequest(Request):
+    """No other field can be changed by label."""
+
+    paused: bool
+
+
+class DiscardQuery(DeadLetterFilter):
+    """Give one of: `fireId`, which may be repeated, filters, and `all`."""
+
+    fire_id: Annotated[list[str], Meta(max_length=MAX_BATCH)] = []
+    all: bool = False
+    dry_run: DryRun = False
 
 
 class StatsQuery(Request):

@@ -11,7 +11,7 @@ from msgspec import Struct
 from ..domain import models, requests
 from ..domain.callers import Answer, Call
 from ..domain.models import Job, Page
-from ..domain.problems import Conflict, Forbidden, NotFound, Problem, VersionMismatch
+from ..domain.problems import Conflict, Forbidden, Invalid, NotFound, Problem, VersionMismatch
 from .service.filters import page_by_name
 from .service.service import Service
 
@@ -62,6 +62,14 @@ async def _upserted(put: Awaitable[tuple[Job | models.Hold, bool]]) -> Upserted:
     return Upserted(*await put)
 
 
+async def _cancel_job(s: Service, a: Asked) -> Job:
+    if a.query.erase:
+        return await s.erasure.erase(a.call, a.ref, dry_run=a.query.dry_run)
+    if a.query.dry_run:
+        raise Invalid("for one job, `dryRun` goes only with `erase`", field="dryRun")
+    return await s.edits.cancel(a.call, a.ref, abort=a.query.abort)
+
+
 _JOBS = {
     "createJob": Route(
         method="POST",
@@ -90,10 +98,21 @@ _JOBS = {
         method="DELETE",
         path="/v1/jobs",
         subject="cancel",
-        summary="Cancel every job that has the given labels",
+        summary="Cancel or erase every job that has the given labels",
         query=requests.CancelByLabelQuery,
-        work=lambda s, a: s.edits.cancel_by_label(a.call, a.query.label, abort=a.query.abort),
+        work=lambda s, a: s.by_label.cancel(a.call, a.query),
         answer=models.Cancelled,
+        errors=(Forbidden, Conflict),
+    ),
+    "updateJobs": Route(
+        method="PATCH",
+        path="/v1/jobs",
+        subject="update",
+        summary="Pause or resume every job that has the given labels",
+        query=requests.LabelQuery,
+        body=requests.PauseRequest,
+        work=lambda s, a: s.by_label.set_paused(a.call, a.query.label, paused=a.body.paused),
+        answer=models.Counted,
         errors=(Forbidden, Conflict),
     ),
     "createJobs": Route(
@@ -155,9 +174,9 @@ _JOBS = {
         method="DELETE",
         path="/v1/jobs/{jobId}",
         subject="cancel",
-        summary="Cancel a job's future fires and retries, keeping its history",
+        summary="Cancel a job's future fires and retries, or erase it",
         query=requests.CancelQuery,
-        work=lambda s, a: s.edits.cancel(a.call, a.ref, abort=a.query.abort),
+        work=_cancel_job,
         answer=Job,
         conditional=True,
         errors=(Forbidden, NotFound, Conflict),
@@ -262,6 +281,15 @@ _HISTORY = {
         answer=models.Replayed,
         idempotent=True,
         errors=(Forbidden, NotFound, Conflict),
+    ),
+    "discardDeadLetters": Route(
+        method="DELETE",
+        path="/v1/dead-letters",
+        summary="Remove dead letters for good",
+        query=requests.DiscardQuery,
+        work=lambda s, a: s.discards.discard(a.call, a.query),
+        answer=models.Counted,
+        errors=(Forbidden, NotFound),
     ),
     "listTasks": Route(
         method="GET",

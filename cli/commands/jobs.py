@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ...client.answers import Job
-from ...domain.models import JobStatus, RunStatus
+from ...domain.models import Cancelled, Counted, JobStatus, RunStatus
 from ...domain.text.diagnosis import waiting_reason
 from ...domain.text.phrases import counted, relative
 from ...domain.text.schedule_words import schedule_words
@@ -22,11 +22,12 @@ from ..listing import fetch, shortened, show_list, status_cell
 from ..output import json_option, note, say, show_json
 from ..progress import progress
 from ..tail import Tail
+from .erase import erase
 
 _jobs_argument = partial(click.argument, "refs", nargs=-1, shell_complete=flags.job_names)
 
 
-@click.group(commands=[trigger, backfill])
+@click.group(commands=[trigger, backfill, erase])
 def jobs() -> None:
     """Create, inspect and change jobs. JOB is a job's name or its id."""
 
@@ -111,40 +112,46 @@ def edit(job: str, clear: tuple[str, ...], as_json: bool, **options: Any) -> Non
 
 
 @jobs.command()
-@_jobs_argument(required=True, metavar="JOB...")
+@_jobs_argument(metavar="[JOB]...")
+@flags.label_option("Pause every job with this label, in place of JOB. May be repeated.")
 @json_option
-def pause(refs: tuple[str, ...], as_json: bool) -> None:
+def pause(refs: tuple[str, ...], labels: dict[str, str], as_json: bool) -> None:
     """Hold jobs' fires and retries."""
-    _change_each("Paused", connect().pause, refs, as_json)
+    if _by_label(refs, labels):
+        _change_many("Paused", partial(connect().pause_many, labels), as_json)
+    else:
+        _change_each("Paused", connect().pause, refs, as_json)
 
 
 @jobs.command()
-@_jobs_argument(required=True, metavar="JOB...")
+@_jobs_argument(metavar="[JOB]...")
+@flags.label_option("Resume every job with this label, in place of JOB. May be repeated.")
 @json_option
-def resume(refs: tuple[str, ...], as_json: bool) -> None:
+def resume(refs: tuple[str, ...], labels: dict[str, str], as_json: bool) -> None:
     """Let paused jobs go on. Occurrences that passed meanwhile do not run."""
-    _change_each("Resumed", connect().resume, refs, as_json)
+    if _by_label(refs, labels):
+        _change_many("Resumed", partial(connect().resume_many, labels), as_json)
+    else:
+        _change_each("Resumed", connect().resume, refs, as_json)
 
 
 @jobs.command()
 @_jobs_argument(metavar="[JOB]...")
 @flags.label_option("Cancel every job with this label, in place of JOB. May be repeated.")
 @click.option("--abort", is_flag=True, help="Also stop the attempts that are running.")
+@click.option("--dry-run", is_flag=True, help="With --label: only count them.")
 @json_option
-def cancel(refs: tuple[str, ...], labels: dict[str, str], abort: bool, as_json: bool) -> None:
+def cancel(
+    refs: tuple[str, ...], labels: dict[str, str], abort: bool, dry_run: bool, as_json: bool
+) -> None:
     """Cancel jobs' future fires and retries, for good. History stays."""
-    if bool(refs) == bool(labels):
-        raise click.UsageError("give either jobs or --label")
-    client = connect()
-    if refs:
-        _change_each("Cancelled", partial(client.cancel, abort=abort), refs, as_json)
-        return
-    with progress("Cancelling", None):
-        cancelled = client.cancel_many(labels, abort=abort)
-    if as_json:
-        show_json(cancelled)
+    if _by_label(refs, labels):
+        change = partial(connect().cancel_many, labels, abort=abort, dry_run=dry_run)
+        _change_many("Would cancel" if dry_run else "Cancelled", change, as_json)
+    elif dry_run:
+        raise click.UsageError("--dry-run goes only with --label")
     else:
-        say(f"Cancelled {counted(cancelled.count, 'job')}.")
+        _change_each("Cancelled", partial(connect().cancel, abort=abort), refs, as_json)
 
 
 @jobs.command()
@@ -156,6 +163,21 @@ def events(job: str, limit: int | None, everything: bool, as_json: bool) -> None
     found = fetch(partial(connect().events, job), limit, everything)
     headings = ("Time", "Action", "Key", "Detail")
     show_list(found, as_json, "events", headings, lambda e: (e.at, e.action, e.by, e.detail))
+
+
+def _by_label(refs: Sequence[str], labels: dict[str, str]) -> bool:
+    if bool(refs) == bool(labels):
+        raise click.UsageError("give either jobs or --label")
+    return bool(labels)
+
+
+def _change_many(verb: str, change: Callable[[], Cancelled | Counted], as_json: bool) -> None:
+    with progress("Working", None):
+        done = change()
+    if as_json:
+        show_json(done)
+    else:
+        say(f"{verb} {counted(done.count, 'job')}.")
 
 
 def _change_each(

@@ -96,9 +96,22 @@ def asks_for_more(finished: StoredJob, definition: Definition) -> bool:
     )
 
 
+def check_correction(change: Change) -> None:
+    """A failed job may be corrected for the replay of its dead letters, and stays finished."""
+    renames = change.new.definition.name != change.old.definition.name
+    if field := "schedule" if change.first else "name" if renames else None:
+        raise Conflict(
+            f"the job is FAILED, so its `{field}` cannot change: leave it out, or create a job",
+            code="job_finished",
+            field=field,
+        )
+
+
 def warnings_of(change: Change, *, fires_wait: bool) -> list[str]:
     """Of what an edit does that its author may not have meant."""
     old, new = change.old.definition, change.new.definition
+    if change.old.finished:
+        return ["the job stays FAILED: to run it as it is now, replay its dead letter"]
     if old.schedule.recurring and not new.schedule.recurring:
         when = "once" if new.schedule.run_at or new.schedule.delay else "once, now,"
         return [

@@ -115,7 +115,9 @@ class Creation:
         add_schedule_warnings(views, requests)
         add_warnings_of_after(views, jobs, predecessors)
         answer = answer_of(views)
-        order = Order(caller, jobs, key and key._replace(answer=json.encode(answer)))
+        order = Order(
+            caller, jobs, key and key._replace(answer=json.encode(answer), created_at=now)
+        )
         size = sum(1 + len(job.definition.payload) // 4096 for job in jobs)
         if follows:
             size += sum(len(job.definition.follows) for job in jobs) // 10

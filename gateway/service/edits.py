@@ -12,21 +12,21 @@ from msgspec.structs import asdict, replace
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
-from ...domain.firing.changes import Change, asks_for_more, change_of, warnings_of
+from ...domain.firing.changes import Change, asks_for_more, change_of, check_correction, warnings_of
 from ...domain.jobs.api_fields import changed_fields
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob, StoredJob
-from ...domain.jobs.validation import check_name, define, parse_labels
-from ...domain.models import Batch, Cancelled, Job
+from ...domain.jobs.validation import check_name, define
+from ...domain.models import Batch, Job
 from ...domain.problems import Conflict, Invalid, Mistakes, Problem
 from ...domain.requests import JobRequest
 from ...domain.text.content_warnings import content_warnings
 from ...store.database import Database
 from ...store.fires.edit import cancel_jobs, change_jobs
-from ...store.jobs.definitions import label_texts
+from ...store.jobs.dead_letters import has_dead_letter
 from ...store.jobs.events import NewEvent, add_events
 from ...store.jobs.followers import lock_in_order
-from ...store.jobs.lists import labelled_ids, matching_ids, rarest_label, read_jobs
+from ...store.jobs.lists import read_jobs
 from ...store.jobs.stored import (
     NameTaken,
     lock_jobs,
@@ -40,8 +40,6 @@ from .following import add_warnings_of_after, check_not_awaited, find_predecesso
 from .lookup import check_version, locked_job
 from .pacing import paced
 from .views import add_schedule_warnings, add_warnings, job_views
-
-CANCEL_BATCH = 500
 
 _WHOLE = Definition.__struct_fields__
 
@@ -74,13 +72,16 @@ class Edits:
         writer(call)
         async with self._db.transaction() as session:
             job = await locked_job(session, call, ref)
-            if job.finished:
+            correctable = job.status == "FAILED" and request.paused is UNSET
+            if job.finished and not (correctable and await has_dead_letter(session, job.id)):
                 raise Conflict(f"the job is {job.status}: create a new one", code="job_finished")
             now = self._membership.clock.now()
             predecessors = await find_predecessors(session, job.tenant, [request])
             definition = define(request, job.definition, patch=True)
             definition = predecessors.bind(definition, job.definition.after)
             change = self._change(call, job, definition, request, now, put=False)
+            if job.finished and change:
+                check_correction(change)
             changes = [change] if change else []
             await _apply(session, call, changes, now)
             return (await self._views(session, call, [job.id], [request], changes))[0]
@@ -95,31 +96,11 @@ class Edits:
         writer(call)
         async with self._db.transaction() as session:
             job = await locked_job(session, call, ref)
-            await self._cancel(session, call, [job], abort)
+            await self.cancel_locked(session, call, [job], abort)
             rows = await read_jobs(session, job.tenant, [job.id])
             return (await job_views(session, rows, self._membership.roster))[0]
 
-    async def cancel_by_label(self, call: Call, label: list[str], *, abort: bool) -> Cancelled:
-        """Works in steps, each committed by itself. After a failure, asking again does the rest."""
-        tenant = writer(call).tenant
-        labels = label_texts(parse_labels(label))
-        async with self._db.session() as session:
-            rarest, _ = await rarest_label(session, tenant, labels)
-        if rarest is None:
-            raise Invalid("say which jobs to cancel, as in `?label=team:billing`", field="label")
-        count, last = 0, None
-        while True:
-            async with self._db.transaction() as session:
-                ids = await labelled_ids(session, tenant, rarest, last, CANCEL_BATCH)
-                if not ids:
-                    return Cancelled(count=count)
-                wanted = await matching_ids(session, ids, labels, finished_too=abort)
-                found = await lock_jobs(session, tenant, wanted)
-                found = [j for j in found if set(labels) <= set(label_texts(j.definition.labels))]
-                count += await self._cancel(session, call, found, abort)
-            last = ids[-1]
-
-    async def _cancel(
+    async def cancel_locked(
         self, session: Session, call: Call, found: list[StoredJob], abort: bool
     ) -> int:
         done = await cancel_jobs(session, found, self._membership.clock.now(), abort=abort)

@@ -7,6 +7,10 @@ from ...config.settings import Network
 from ...store.database import Database
 from .access import Access
 from .alerts import Alerts
+from .bulk.by_label import ByLabel
+from .bulk.discards import Discards
+from .bulk.erasure import Erasure
+from .bulk.steps import Stepper
 from .creation import Creation
 from .edits import Edits
 from .holds import Holds
@@ -29,6 +33,10 @@ class Service:
         self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)
         self.edits = Edits(db, membership, access, self.creation)
+        stepper = Stepper(db)
+        self.erasure = Erasure(stepper, membership)
+        self.by_label = ByLabel(stepper, membership, self.edits, self.erasure)
+        self.discards = Discards(stepper)
         self.manual_fires = ManualFires(db, membership, access)
         self.reads = Reads(db, membership)
         self.statistics = Statistics(db, membership)

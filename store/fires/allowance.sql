@@ -37,7 +37,7 @@ WITH started AS (
     FROM started WHERE key IS NULL AND limits.ctid = address
 )
 INSERT INTO limit_keys AS k
-SELECT tenant, name, key, ARRAY[statement_timestamp()], ARRAY[added],
+SELECT tenant, name, digest_of(key), ARRAY[statement_timestamp()], ARRAY[added],
     statement_timestamp() + key_per
 FROM started WHERE key IS NOT NULL
 ON CONFLICT (tenant, name, key) DO UPDATE

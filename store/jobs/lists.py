@@ -138,22 +138,6 @@ async def rarest_label(
     return row["label"], row["jobs"]
 
 
-async def labelled_ids(
-    session: Session, tenant: str, label: str, after: str | None, most: int
-) -> list[str]:
-    return await session.column(
-        SQL["labelled_ids"], tenant=tenant, label=label, before=after or _LAST_ID, most=most
-    )
-
-
-async def matching_ids(
-    session: Session, job_ids: Sequence[str], labels: Sequence[str], *, finished_too: bool
-) -> list[str]:
-    return await session.column(
-        SQL["matching_ids"], job_ids=job_ids, labels=labels, finished_too=finished_too
-    )
-
-
 def _matches(p: Parameters, wanted: JobFilter) -> str:
     """All the filters, as a condition on `jobs` that no index can serve."""
     conditions = ["true"]

@@ -29,12 +29,3 @@ SELECT wanted AS label, (
         SELECT FROM job_labels WHERE tenant = :tenant AND label = wanted LIMIT :most) some_jobs
 ) AS jobs
 FROM unnest(:labels::text[]) AS wanted ORDER BY jobs LIMIT 1;
-
--- name: labelled_ids
-SELECT job_id::text FROM job_labels WHERE tenant = :tenant AND label = :label AND job_id < :before
-ORDER BY job_labels.job_id DESC LIMIT :most;
-
--- name: matching_ids
-SELECT id::text FROM jobs WHERE id = ANY (:job_ids::uuid[]) AND labels @> :labels AND (
-    finished_at IS NULL
-    OR :finished_too AND EXISTS (SELECT FROM fires WHERE job_id = jobs.id OFFSET 0));

@@ -39,10 +39,13 @@ WITH changed AS (
             FROM json_populate_record(jobs, j.changes)),
         payload = coalesce(j.payload, jobs.payload), updated_at = :now
     FROM unnest(:ids::uuid[], :changes::json[], :payloads::bytea[]) AS j (id, changes, payload),
-        LATERAL (SELECT ctid, labels FROM jobs WHERE id = j.id LIMIT 1) old
+        LATERAL (SELECT ctid, labels, name FROM jobs WHERE id = j.id LIMIT 1) old
     WHERE jobs.ctid = old.ctid
     RETURNING jobs.id, jobs.tenant, coalesce(old.labels, '{}') AS old,
-        coalesce(jobs.labels, '{}') AS new
+        coalesce(jobs.labels, '{}') AS new, nullif(old.name, jobs.name) AS former_name
+), renamed AS (
+    INSERT INTO former_names
+    SELECT tenant, former_name, id FROM changed WHERE former_name IS NOT NULL ON CONFLICT DO NOTHING
 ), added AS (
     INSERT INTO job_labels
     SELECT tenant, label, id FROM changed, unnest(new) AS label WHERE label <> ALL (old)

@@ -44,7 +44,8 @@ def test_every_route_has_a_method_that_can_give_each_of_its_fields(name):
     route = ROUTES[name]
     call = BY_ROUTE[route.method, re.sub(r"\{\w+\}", "x", route.path)]
     paging = {"cursor", "limit"} if isinstance(call.answer, Whole) else {"cursor"}
-    assert set(call.query) == names(route.query) - paging
+    alike = [c for c in CALLS if (c.method, c.path) == (call.method, call.path)]
+    assert {field for c in alike for field in c.query} == names(route.query) - paging
     assert set(call.body or ()) == names(route.body) - ({"name"} if name == "putJob" else set())
     assert (call.answer.wrapper if isinstance(call.answer, Whole) else call.answer) == route.answer
     assert (call.idempotency_key is not None) == route.idempotent

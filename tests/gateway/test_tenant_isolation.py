@@ -10,6 +10,7 @@ from tickwheel.gateway.routes import ROUTES
 
 NAME = "shared-name"
 SECRET = "acme-only"
+BY_LABEL = ("cancelJobs", "updateJobs", "discardDeadLetters")
 BODIES = {
     "JobRequest": LATER,
     "BatchRequest": {"jobs": [LATER | {"name": NAME}]},
@@ -18,6 +19,7 @@ BODIES = {
     "PreviewRequest": {"schedule": {"every": "1h"}},
     "LimitRequest": {"concurrency": 9},
     "HoldRequest": {},
+    "PauseRequest": {"paused": True},
     "AlertRequest": {"target": "http://127.0.0.1/other"},
 }
 
@@ -51,7 +53,7 @@ def call(api, name, ref):
         route.method,
         route.path.format(jobId=ref, name=ref, task=ref),
         None if route.body is Nothing else BODIES[route.body.__name__],
-        params={"label": "k:v"} if name == "cancelJobs" else None,
+        params={"label": "k:v"} if name in BY_LABEL else None,
     )
 
 

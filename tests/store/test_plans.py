@@ -28,6 +28,12 @@ WITH copies AS (
 ), letters AS (
     INSERT INTO dead_letters (fire_id, job_id, scheduled_for, attempts, tenant, task)
     SELECT copy, copy, now(), 1, tenant, task FROM copies
+), samples AS (
+    INSERT INTO alert_events (tenant, alert, kind, count, samples)
+    SELECT tenant, 'gone', 'failed', 1, json_build_array(json_build_object('jobId', copy))
+    FROM copies
+), keys AS (
+    INSERT INTO idempotency_keys SELECT tenant, n, '', '', now() + interval '23h' FROM copies
 )
 INSERT INTO job_runs (job_id, id, scheduled_for, finished_at, occurrences, attempt, status,
                       result_truncated, tenant, task)
@@ -84,7 +90,12 @@ async def use_everything(tw):
         *("jobs?label=kind:stored", "runs?status=FAILED", "runs?type=fails", "runs?errorCode=x"),
     ):
         assert (await tw.request("GET", f"/v1/{path}")).status == 200
+    for paused in (True, False):
+        await tw.patch("/v1/jobs?label=kind:used", {"paused": paused})
     await tw.delete("/v1/jobs", label="kind:used", abort="true")
+    await tw.delete("/v1/dead-letters", label="kind:used")
+    await tw.delete("/v1/jobs/n", erase="true")
+    await tw.delete("/v1/jobs", label="kind:used", erase="true")
 
 
 @pytest.mark.parametrize("analyzed", ["never", "empty", "with nothing in flight"])

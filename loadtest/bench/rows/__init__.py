@@ -7,6 +7,7 @@ from loadtest.bench.results import Sheet
 from loadtest.bench.rows import (
     burst,
     default,
+    erasure,
     fairness,
     hosts,
     lanes,
@@ -60,6 +61,7 @@ ROWS = {
     "backfill": Row("Backfills of 1,000 and 10,000 under `overlap: queue`", turns.backfill, 15),
     "urgent": Row("Urgent jobs behind 100,000 others", turns.urgent, 10),
     "pipeline": Row("A merge behind 997 exports, and a chain of 1,000", pipelines.pipeline, 25),
+    "erase": Row("Beside the erasing of 200,000 jobs", erasure.erase, 90),
     "backup": Row("1,000 fires/s for 10 minutes, as pg_dump runs", paced.backup, 610, once=True),
     "migration": Row("Migrating 1,000,000 jobs from 0.1.0", migration.migration, 60),
     "soak": Row("3,000 fires/s for 20 minutes", paced.soak, 1230, once=True),

@@ -116,6 +116,13 @@ async def test_the_statements_make_exactly_the_documented_transitions(gateway):
     await tw.create(type="t", deadline="1s", schedule={"runAt": "2020-01-01T00:00:00Z"})
     assert await scheduler.step(skip_expired, ALL, 10) == 1
 
+    for overlap in ("allow", "queue"):
+        await tw.create(type="t", name="e", overlap=overlap)
+        await scheduler.start()
+        for _ in range(3):
+            await tw.post("/v1/jobs/e/trigger")
+        await tw.delete("/v1/jobs/e", erase="true")
+
     seen = await tw.sql("SELECT DISTINCT * FROM seen WHERE was <> now")
     assert set(map(tuple, seen)) == set(documented())
 
