@@ -1,11 +1,12 @@
 -- name: labelled
--- Goes by `label`. A job that lacks another of the `labels` has no status here.
+-- Goes by `label`. A job that lacks another of the `labels` has no status here. Each job that
+-- one follows is a row to change, which weighs more than its id's bytes.
 SELECT l.job_id::text AS id, j.status, coalesce(j.size, 0) AS size, j.has_fires
 FROM (
     SELECT job_id FROM job_labels WHERE tenant = :tenant AND label = :label AND job_id < :before
     ORDER BY job_id DESC LIMIT :most
 ) l LEFT JOIN LATERAL (
-    SELECT status::text, octet_length(payload) AS size,
+    SELECT status::text, octet_length(payload) + 20 * coalesce(octet_length(after), 0) AS size,
         finished_at IS NULL OR EXISTS (SELECT FROM fires WHERE job_id = jobs.id OFFSET 0) AS has_fires
     FROM jobs WHERE id = l.job_id AND labels @> :labels LIMIT 1) j ON true
 ORDER BY l.job_id DESC;

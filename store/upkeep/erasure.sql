@@ -36,10 +36,15 @@ WITH runs AS (
     DELETE FROM job_events WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM job_events WHERE job_id = ANY (:job_ids) LIMIT :step FOR UPDATE))
     RETURNING true
+), links AS (
+    DELETE FROM follows WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM follows WHERE follower_id = ANY (:job_ids) LIMIT :step))
+    RETURNING true
 )
 SELECT greatest(
     (SELECT count(*) FROM runs),
     (SELECT count(*) FROM letters),
+    (SELECT count(*) FROM links),
     (SELECT count(*) FROM events));
 
 -- name: is_in_alerts

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.aging import add_history, days_ago
 from tests.support.installation import FAILURE, Api, eventually
+from tests.support.pipelines import after, all_counted, start_tasks, story
 from tests.support.remains import tables_with
 from tests.support.requests import LATER, problem
 from tests.support.tasks import QUICK, Task, no_fires_left, refusal, runs_reach, waits_for
@@ -147,7 +148,7 @@ async def test_only_a_writer_of_the_tenant_with_the_right_version_erases(tw):
     assert await refusal(reader, "DELETE", "/v1/jobs", params=BY_LABEL) == (403, "read_only")
     for query in ("?erase=true", "?erase=true&label=", "/n?erase", "/n?dryRun=true"):
         assert await refusal(tw, "DELETE", f"/v1/jobs{query}") == (422, "invalid")
-    assert await tw.job(job) == job
+    assert await tw.job(job) == job | {"warnings": []}
     reply = await tw.request("DELETE", "/v1/jobs/n?erase=true", headers={"If-Match": '"1"'})
     assert reply.status == 200
 
@@ -165,14 +166,14 @@ async def test_a_repeated_request_brings_nothing_back(tw, monkeypatch):
 
     before = await ask_all()
     await tw.delete("/v1/jobs", **BY_LABEL)
-    after = await ask_all()
+    again = await ask_all()
 
-    assert {(r.status, r.headers["Idempotent-Replayed"]) for r in after} == {(201, "true")}
-    assert after[0].json["jobId"] == before[0].json["jobId"]
-    statuses = [job["status"] for job in after[-2].json["items"]]
+    assert {(r.status, r.headers["Idempotent-Replayed"]) for r in again} == {(201, "true")}
+    assert again[0].json["jobId"] == before[0].json["jobId"]
+    statuses = [job["status"] for job in again[-2].json["items"]]
     assert statuses == ["CANCELLED", "SCHEDULED", "CANCELLED"]
-    assert after[-2].json["items"][1] == before[-2].json["items"][1]
-    assert after[-1].body == before[-1].body
+    assert again[-2].json["items"][1] == before[-2].json["items"][1]
+    assert again[-1].body == before[-1].body
     assert await tables_with(tw, "SECRET") == {}
     assert len(await tw.all("/v1/jobs")) == 2
 
@@ -241,6 +242,26 @@ async def test_jobs_that_run_fail_and_are_replayed_meanwhile_leave_nothing(tw, r
     await no_fires_left(tw)
     await eventually(lambda: task.running == 0)
     assert await tables_with(tw, "SECRET") == {}
+
+
+async def test_an_erased_job_counts_as_cancelled_and_an_erased_follower_never_runs(tw):
+    tasks = await start_tasks(tw)
+    _, mine, strict, lenient = await tw.create_many(
+        [
+            ADA | {"type": "never", "name": "first"},
+            ADA | after("first", when="finished"),
+            after("first"),
+            after("first", when="finished"),
+        ]
+    )
+
+    assert await tw.delete("/v1/jobs", **BY_LABEL) == {"count": 2}
+
+    assert await story(tw, strict) == ("CANCELLED", [("SKIPPED", "after")])
+    assert await story(tw, lenient) == ("SUCCEEDED", [("SUCCEEDED", None)])
+    await all_counted(tw)
+    assert len(tasks["ok"].attempts) == 1
+    assert await tables_with(tw, mine["jobId"]) == {mine["jobId"]: {"idempotency_keys"}}
 
 
 async def test_large_payloads_are_not_all_read_at_once(tw):
