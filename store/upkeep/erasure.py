@@ -54,7 +54,7 @@ async def erase_fires(session: Session, tenant: str, jobs: Sequence[Doomed], now
 
 
 async def erase_history(session: Session, job_ids: Sequence[str]) -> bool:
-    """Runs, dead letters, events, and the links to the jobs that they followed."""
+    """Runs with their notes, dead letters, events, and the links to what they followed."""
     return bool(await session.value(SQL["erase_history"], job_ids=job_ids, step=STEP) < STEP)
 
 

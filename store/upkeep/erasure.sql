@@ -28,6 +28,10 @@ WITH runs AS (
         LIMIT :step) gone
     WHERE r.ctid = gone.address AND r.finished_at = gone.finished_at
     RETURNING true
+), notes AS (
+    DELETE FROM run_notes WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM run_notes WHERE job_id = ANY (:job_ids) LIMIT :step FOR UPDATE))
+    RETURNING true
 ), letters AS (
     DELETE FROM dead_letters WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM dead_letters WHERE job_id = ANY (:job_ids) LIMIT :step FOR UPDATE))
@@ -43,6 +47,7 @@ WITH runs AS (
 )
 SELECT greatest(
     (SELECT count(*) FROM runs),
+    (SELECT count(*) FROM notes),
     (SELECT count(*) FROM letters),
     (SELECT count(*) FROM links),
     (SELECT count(*) FROM events));

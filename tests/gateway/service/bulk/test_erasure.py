@@ -1,6 +1,8 @@
 """After an erase no table holds anything of the jobs, and all else is as it was."""
 
 import asyncio
+import logging
+from itertools import count
 
 import pytest
 
@@ -10,6 +12,7 @@ from tests.support.pipelines import after, all_counted, start_tasks, story
 from tests.support.remains import tables_with
 from tests.support.requests import LATER, problem
 from tests.support.tasks import QUICK, Task, no_fires_left, refusal, runs_reach, waits_for
+from tickwheel import Context, Worker
 from tickwheel.domain.problems import Unavailable
 from tickwheel.domain.wire import Outcome
 from tickwheel.gateway.service import idempotency
@@ -82,6 +85,28 @@ async def test_no_table_holds_anything_of_jobs_in_any_state(tw, receiver):
     assert await tables_with(tw, "SECRET-late", "SECRET-payload", *ids) == remains
     assert (await tw.job(kept))["payload"] == "KEPT"
     assert await tw.delete("/v1/jobs", **BY_LABEL) == {"count": 0}
+
+
+async def test_progress_and_logs_go_too_while_the_task_still_writes_them(tw):
+    worker, stopped = Worker(nats_url=tw.nats_url, namespace=tw.namespace), asyncio.Event()
+
+    @worker.task(name="talks", keep_log=True)
+    async def talks(ctx: Context):
+        try:
+            for n in count():
+                ctx.progress(0.5, f"SECRET {n}")
+                logging.getLogger("talks").warning("SECRET %d", n)
+                await asyncio.sleep(0.05)
+        finally:
+            stopped.set()
+
+    async with worker:
+        await tw.create(type="talks", name="n")
+        await eventually(lambda: tw.sql("SELECT FROM run_notes"))
+        await erase(tw, "n")
+        assert await tables_with(tw, "SECRET") == {}
+        await eventually(stopped.is_set)
+    assert await tables_with(tw, "SECRET") == {}
 
 
 async def test_an_erase_frees_a_limits_slot_and_does_not_lift_a_keys_rate(tw):
