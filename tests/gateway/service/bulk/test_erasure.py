@@ -47,6 +47,7 @@ async def test_no_table_holds_anything_of_jobs_in_any_state(tw, receiver):
     await tw.put("/v1/alerts/a", {"target": receiver.url, "cooldown": "1h", "lateAfter": "1s"})
     mine = ADA | {"payload": "SECRET-payload", "limitName": "l", "limitKey": "SECRET-key"}
     hook = mine | {"target": f"{receiver.url}/SECRET-url", "headers": {"X-A": "SECRET-header"}}
+    hook["signingSecret"] = "whsec_" + "SECRETsecret" * 4
     dead = await tw.create(**mine, type="fails", name="SECRET-name", maxRetries=0)
     await receiver.received()
     batch = [
