@@ -18,6 +18,7 @@ WEBHOOK = "webhook"
 MASK = "********"
 
 JobStatus = Literal["SCHEDULED", "CLAIMED", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED"]
+JobOrder = Literal["createdAt", "name", "nextRunAt"]
 RunStatus = Literal["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED"]
 Overlap = Literal["allow", "skip", "queue"]
 CatchUp = Literal["latest", "all", "none"]
@@ -154,6 +155,7 @@ class Job(Model):
     after: After | None = None
     body: Annotated[str | None, Meta(description="Sent as it is, in place of `payload`")] = None
     signing_secret: Annotated[str | None, Meta(description="Reads back as `********`")] = None
+    failing: Annotated[bool, Meta(description="The latest attempt failed or timed out")] = False
 
 
 class Page(Model, Generic[T]):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from .models import AlertKind, CatchUp, JobStatus, Overlap, RunStatus, When
+from .models import AlertKind, CatchUp, JobOrder, JobStatus, Overlap, RunStatus, When
 from .schedule import ScheduleRequest
 from .timing.durations import Duration
 
@@ -102,6 +102,16 @@ class JobQuery(PageQuery):
     label: Labels = []
     last_run_status: RunStatus | None = None
     name_prefix: Annotated[str, Meta(description="Lists by name instead of by age")] | None = None
+    name_contains: (
+        Annotated[str, Meta(description="Any part of the name, in any letter case. Lists by name")]
+        | None
+    ) = None
+    waiting: Annotated[bool, Meta(description="Whether the job's `waiting` is set")] | None = None
+    failing: Annotated[bool, Meta(description="As the job's `failing`")] | None = None
+    limit_name: str | None = None
+    order: Annotated[JobOrder, Meta(description="Jobs that lack the field are left out")] | None = (
+        None
+    )
 
 
 class RunQuery(PageQuery):

@@ -58,6 +58,7 @@ def _job_view(row: ListedJob, roster: Roster, allowance: Allowance, awaited: Awa
     view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
     view.attempts = fires.running_attempt or row.attempts
     view.overdue = bool(fires.overdue)
+    view.failing = fires.last_attempt_failed
     view.last_run = run_view(row.last_run, row.last_run_details) if row.last_run else None
     view.last_failure = (
         run_view(row.last_failure, row.last_failure_details) if row.last_failure else None

@@ -47,12 +47,15 @@ WITH ending AS (
             worker_id, result, result_truncated, error, error_code)::run AS run,
         lead(job_id) OVER job IS NULL AS is_latest,
         count(*) FILTER (WHERE retry_in IS NULL) OVER job AS removed,
+        bool_or(status IN ('FAILED', 'TIMED_OUT'))
+            FILTER (WHERE started_at IS NOT NULL AND status <> 'SKIPPED') OVER job AS attempt_failed,
         bool_or(dead) OVER job AS dead, bool_or(notice >= 'dropped') OVER job AS superseded
     FROM ended WINDOW job AS (PARTITION BY job_id ORDER BY position)
 ), concluded AS (
     UPDATE jobs j SET last_run = e.run, last_status = e.status::run_status,
         last_failure = CASE WHEN e.status IN ('FAILED', 'TIMED_OUT') THEN e.run
                             ELSE j.last_failure END,
+        last_attempt_failed = coalesce(e.attempt_failed, j.last_attempt_failed),
         attempts = now.attempts, failing = now.failing,
         status = CASE WHEN NOT now.done THEN j.status WHEN e.ends_as IS NOT NULL THEN e.ends_as
                       WHEN now.failing OR now.attempts = 0 THEN 'FAILED' ELSE 'SUCCEEDED' END,
@@ -120,7 +123,7 @@ WITH ended AS (
         'SUCCEEDED', false, split_part(lane, ' ', 1), task, worker_id, result
     FROM ended
 ), concluded AS (
-    UPDATE jobs j SET last_status = 'SUCCEEDED', attempts = e.attempts,
+    UPDATE jobs j SET last_status = 'SUCCEEDED', attempts = e.attempts, last_attempt_failed = false,
         last_run = ROW(e.fence, e.task, e.scheduled_for, e.started_at, statement_timestamp(),
             e.attempts, 'SUCCEEDED', 1, e.worker_id, e.result, false, NULL, NULL)::run,
         status = CASE WHEN e.was_last AND j.finished_at IS NULL THEN 'SUCCEEDED' ELSE j.status END,
