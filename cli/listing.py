@@ -6,6 +6,7 @@ from typing import TypeVar
 import click
 
 from ..client.answers import Run
+from ..domain.models import JobOrder
 from ..domain.text.phrases import gist, span
 from ..domain.text.progress_words import progress_words
 from .output import Coloured, note, show_json, show_table
@@ -25,6 +26,15 @@ _COLOURS = {
     "FAILED": "red",
     "TIMED_OUT": "red",
 }
+
+_ORDERS: dict[str, JobOrder] = {"newest": "createdAt", "name": "name", "next-due": "nextRunAt"}
+
+order_option = click.option(
+    "--order",
+    type=click.Choice(list(_ORDERS), case_sensitive=False),
+    callback=lambda _, __, word: _ORDERS.get(word),
+    help="`name` and `next-due` leave out the jobs that have none.",
+)
 
 
 def fetch(items: Callable[..., Iterator[T]], limit: int | None, everything: bool) -> list[T]:

@@ -9,14 +9,17 @@ import msgspec
 from msgspec import Meta
 
 from ...domain.callers import Call
+from ...domain.ids import BUCKETS, from_microseconds, microseconds
+from ...domain.jobs.checks import check_name
 from ...domain.jobs.validation import check_task, check_text, parse_labels
 from ...domain.models import Alert, Hold, Limit, Page, TaskInfo
 from ...domain.problems import Invalid
 from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
-from ...domain.timing.times import parse_time
+from ...domain.timing.times import LATEST, parse_time
+from ...store.jobs.conditions import JobFilter
 from ...store.jobs.definitions import label_texts
 from ...store.jobs.history import RunFilter
-from ...store.jobs.lists import JobFilter
+from ...store.jobs.orders import BY_DUE_TIME, BY_NAME, NEWEST, Order, Place
 from ...store.session import Session
 from .lookup import job_id_of
 
@@ -29,6 +32,11 @@ JobId = Annotated[str, Meta(pattern=r"\A[0-7][0-9a-f]{7}(-[0-9a-f]{4}){3}-[0-9a-
 Name = Annotated[str, Meta(pattern=r"\A[!-~]*\Z")]
 Number = Annotated[int, Meta(ge=0, le=1 << 62)]
 Microseconds = Annotated[int, Meta(ge=0, le=1 << 57)]
+_DueTime = Annotated[int, Meta(ge=0, le=microseconds(LATEST.replace(year=9999)))]
+_Lane = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z")]
+_Bucket = Annotated[int, Meta(ge=0, lt=BUCKETS)]
+
+_ORDERS = {"createdAt": NEWEST, "name": BY_NAME, "nextRunAt": BY_DUE_TIME}
 
 
 def cursor_of(*position: object) -> str:
@@ -67,7 +75,32 @@ def job_filter(query: JobQuery) -> JobFilter:
         start=_time(query.start_time, "startTime"),
         end=_time(query.end_time, "endTime"),
         name_prefix=query.name_prefix and check_text(query.name_prefix, "namePrefix"),
+        name_part=check_text(query.name_contains or "", "nameContains").strip().lower() or None,
+        limit_name=check_name(query.limit_name, "limitName") if query.limit_name else None,
+        failing=query.failing,
+        waiting=query.waiting,
     )
+
+
+def job_order(query: JobQuery, wanted: JobFilter) -> Order:
+    if query.order:
+        return _ORDERS[query.order]
+    return BY_NAME if wanted.name_prefix is not None or wanted.name_part else NEWEST
+
+
+def job_cursor(order: Order, place: Place) -> str:
+    *key, job_id = place
+    if order is BY_DUE_TIME:
+        key[0] = microseconds(key[0])
+    return cursor_of(job_id, *key or [""])
+
+
+def job_place(order: Order, cursor: str | None) -> Place | None:
+    if order is BY_DUE_TIME:
+        due = position_of(cursor, tuple[JobId, _DueTime, _Lane, _Bucket])
+        return due and (from_microseconds(due[1]), due[2], due[3], due[0])
+    last = position_of(cursor, tuple[JobId, Name])
+    return last and (last[::-1] if order is BY_NAME else last[:1])
 
 
 def run_filter(query: RunQuery | DeadLetterFilter) -> RunFilter:

@@ -21,13 +21,14 @@ from ...store.notes.details import with_details
 from ...store.session import Session
 from .filters import (
     Id,
-    JobId,
     Microseconds,
-    Name,
     Number,
     cursor_of,
     dead_letter_filter,
+    job_cursor,
     job_filter,
+    job_order,
+    job_place,
     position_of,
     run_filter,
 )
@@ -65,13 +66,16 @@ class Reads:
         return times
 
     async def jobs(self, call: Call, query: JobQuery) -> Page[Job]:
-        wanted, after = job_filter(query), position_of(query.cursor, tuple[JobId, Name])
-        await self._pages.for_page(call.caller.tenant, query.limit)
+        tenant, wanted = call.caller.tenant, job_filter(query)
+        order = job_order(query, wanted)
+        after = job_place(order, query.cursor)
+        await self._pages.for_page(tenant, query.limit)
         async with self._db.session() as session:
-            rows, more = await list_jobs(session, call.caller.tenant, wanted, after, query.limit)
+            rows, reached = await list_jobs(session, tenant, wanted, order, after, query.limit)
             items = await job_views(session, rows, self._membership.roster)
-        cursor = cursor_of(items[-1].job_id, items[-1].name or "") if more else None
-        return Page(items=items, next_cursor=cursor)
+        if query.waiting is not None:
+            items = [job for job in items if (job.waiting is not None) == query.waiting]
+        return Page(items=items, next_cursor=job_cursor(order, reached) if reached else None)
 
     async def runs(self, call: Call, query: RunQuery, ref: str | None = None) -> Page[Run]:
         """Running attempts come first. They have no `finishedAt`, so time bounds leave them out."""

@@ -4,6 +4,7 @@ SELECT j.*, activity.*, (SELECT task FROM holds_on(j.lane) LIMIT 1) AS hold
 FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
     SELECT id::text, tenant, status::text, version, anchor, payload, :definition,
         is_skip_by_after(last_run) AS skipped, created_at, updated_at, attempts, last_run, last_failure,
+        last_attempt_failed,
         (SELECT (fraction, message, CASE WHEN :with_logs THEN log END, log_bytes) FROM run_notes
          WHERE job_id = jobs.id AND run_id = (last_run).id) AS last_run_notes,
         (SELECT (fraction, message, CASE WHEN :with_logs THEN log END, log_bytes) FROM run_notes

@@ -1,22 +1,28 @@
 """No statement reads more for there being many jobs, whatever the planner's statistics say."""
 
+import itertools
+
+import asyncpg
 import pytest
 
-from tests.support.installation import FAILURE, eventually
+from tests.support.installation import FAILURE, Api, eventually
 from tests.support.tasks import QUICK, Task, runs_reach
+from tickwheel.store.jobs import lists, walks
 
 STORED = 60_000
 
 # Copies of the job `seed`, each with a future fire, a run, a label and a dead letter.
 FILL = f"""
 WITH copies AS (
-    SELECT overlay(j.id::text PLACING lpad(to_hex(n), 12, '0') FROM 25)::uuid AS copy, n, j.*
-    FROM jobs j, generate_series(1, {STORED}) n
+    SELECT j.*, n, made, (lpad(to_hex((extract(epoch FROM made) * 1000)::bigint), 12, '0')
+        || lpad(to_hex(n), 20, '0'))::uuid AS copy
+    FROM jobs j, generate_series(1, {STORED}) n,
+        LATERAL (SELECT created_at - n * interval '1 ms' AS made) earlier
 ), jobs AS (
     INSERT INTO jobs (id, name, holds_name, labels, created_at, updated_at, anchor, backoff_factor,
         backoff_initial, backoff_max, timeout, status, max_retries, is_alert, tenant, task, overlap,
         catch_up, lane, created_by, schedule, payload)
-    SELECT copy, 'stored-' || n, true, labels, created_at, updated_at, anchor, backoff_factor,
+    SELECT copy, 'stored-' || n, true, labels, made, updated_at, anchor, backoff_factor,
         backoff_initial, backoff_max, timeout, status, max_retries, is_alert, tenant, task, overlap,
         catch_up, lane, created_by, schedule, payload FROM copies
 ), fires AS (
@@ -87,6 +93,7 @@ async def use_everything(tw):
         *(f"jobs?status={status}" for status in ("SCHEDULED", "RUNNING", "FAILED")),
         *("jobs?type=fails", "jobs?lastRunStatus=SKIPPED", "jobs?namePrefix=stored-7"),
         *(f"{kind}?label=kind:used" for kind in ("jobs", "runs", "dead-letters")),
+        *("jobs?failing=true", "jobs?waiting=true&label=kind:used"),
         *("jobs?label=kind:stored", "runs?status=FAILED", "runs?type=fails", "runs?errorCode=x"),
     ):
         assert (await tw.request("GET", f"/v1/{path}")).status == 200
@@ -98,8 +105,10 @@ async def use_everything(tw):
     await tw.delete("/v1/jobs", label="kind:used", erase="true")
 
 
-@pytest.mark.parametrize("analyzed", ["never", "empty", "with nothing in flight"])
-async def test_work_does_not_grow_with_what_is_stored(tw, analyzed):
+@pytest.fixture(params=["never", "empty", "with nothing in flight"])
+async def stored(tw, request):
+    """Many jobs, and statistics from the moment that the parameter names."""
+    analyzed = request.param
     later = {"type": "t", "labels": {"kind": "stored"}, "schedule": {"delay": "1d"}}
     await tw.create(**later)
     await tw.stop_nodes()
@@ -111,6 +120,9 @@ async def test_work_does_not_grow_with_what_is_stored(tw, analyzed):
     await tw.sql(FILL)
     if analyzed == "with nothing in flight":
         await tw.sql(f"VACUUM ANALYZE {tables}")
+
+
+async def test_work_does_not_grow_with_what_is_stored(tw, stored):
     await tw.start_node(database_url=f"{tw.postgres_url}?application_name={tw.namespace}")
     await tw.executor({"t": Task(), "fails": Task(FAILURE)})
 
@@ -121,6 +133,49 @@ async def test_work_does_not_grow_with_what_is_stored(tw, analyzed):
     read = dict(await tw.sql(READ))
     assert read["fires_by_lane"] > 0
     assert {name: rows for name, rows in read.items() if rows >= STORED / 2} == {}
+
+
+LISTS = [
+    *("order=nextRunAt", "waiting=true", "waiting=false", "failing=true", "failing=false"),
+    *("nameContains=stored", "nameContains=none", "limitName=none", "order=name&failing=false"),
+    *("order=nextRunAt&waiting=true", "order=nextRunAt&nameContains=none", "failing=true&type=t"),
+    *("waiting=true&nameContains=none", "waiting=true&label=kind:stored&type=t"),
+    "order=createdAt&nameContains=none",
+]
+# The same jobs in other plights: all due at one instant and failing, and then in a lane each.
+CHANGES = [
+    None,
+    """WITH failed AS (UPDATE jobs SET last_attempt_failed = true)
+    UPDATE fires SET due_at = now() - interval '1h'""",
+    "UPDATE fires SET lane = lane || ' 0  ' || job_id",
+]
+
+
+async def test_a_page_of_jobs_reads_no_more_for_there_being_many(tw, stored, monkeypatch):
+    for name, value in {"FEW_IDS": 200, "FEW_LANES": 10, "SCANNED": 200}.items():
+        monkeypatch.setattr(walks, name, value)
+    monkeypatch.setattr(lists, "PAGE_SECONDS", 0)
+    keys = [tw.key, (await tw.tenant("other")).key]
+    url = f"{tw.postgres_url}?application_name={tw.namespace}"
+    for change in CHANGES:
+        if change:
+            writer = await asyncpg.connect(url, server_settings={"search_path": tw.namespace})
+            await writer.execute(change)
+            await writer.close()
+            await tw.sql("VACUUM jobs, fires")
+        await eventually(lambda: disconnected(tw))
+        before = dict(await tw.sql(READ))
+        await tw.start_node(database_url=url, roles="gateway")
+
+        for key, query in itertools.product(keys, LISTS):
+            api, path = Api(tw.http, tw.url, key), f"/v1/jobs?{query}&limit=10"
+            if cursor := (await api.get(path))["nextCursor"]:
+                await api.get(f"{path}&cursor={cursor}")
+
+        await tw.stop_nodes()
+        await eventually(lambda: disconnected(tw))
+        read = {name: rows - before[name] for name, rows in await tw.sql(READ)}
+        assert {name: rows for name, rows in read.items() if rows >= STORED / 2} == {}, change
 
 
 async def test_passing_on_the_turn_does_not_read_the_fires_that_wait_for_it(idle):

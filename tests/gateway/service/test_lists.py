@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.support.installation import FAILURE, eventually
+from tests.support.pages import take_small_steps
 from tests.support.tasks import Task, time_of
 from tickwheel.store.jobs import history, lists
 
@@ -15,6 +16,7 @@ async def filled(tw, request, monkeypatch):
     if request.param == "common labels":
         for module in (lists, history):
             monkeypatch.setattr(module, "FEW_JOBS", 3)
+        take_small_steps(monkeypatch)
     dice = random.Random(7)
     held = Task(held=True)
     await tw.executor({"ok": Task(), "bad": Task(FAILURE), "held": held}, concurrency=99, lease=60)
