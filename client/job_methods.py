@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Unpack
 from uuid import uuid4
 
-from ..domain.models import Backfilled, Batch, JobStatus, Preview, RunStatus, Triggered
+from ..domain.models import Backfilled, Batch, JobOrder, JobStatus, Preview, RunStatus, Triggered
 from ..domain.requests import JobRequest
 from .answers import Job
 from .arguments import (
@@ -82,12 +82,25 @@ class JobMethods:
         status: JobStatus | None = None,
         last_run_status: RunStatus | None = None,
         name_prefix: str | None = None,
+        name_contains: str | None = None,
+        waiting: bool | None = None,
+        failing: bool | None = None,
+        limit_name: str | None = None,
+        order: JobOrder | None = None,
         limit: int | None = None,
         **filters: Unpack[Filters],
     ) -> Listing[Job]:
-        """Jobs, newest first, or by name with `name_prefix`. The times bound `created_at`."""
+        """Jobs, newest first, or by name with a filter on it. The times bound `created_at`."""
         query = filter_fields(
-            filters, status=status, last_run_status=last_run_status, name_prefix=name_prefix
+            filters,
+            status=status,
+            last_run_status=last_run_status,
+            name_prefix=name_prefix,
+            name_contains=name_contains,
+            waiting=waiting,
+            failing=failing,
+            limit_name=limit_name,
+            order=order,
         )
         return Listing("/v1/jobs", Job, query, limit)
 

@@ -18,7 +18,7 @@ from ..connection import connect
 from ..job_flags import CLEARABLE, after_options, edited_fields, job_fields, job_options
 from ..job_report import next_due, show_report, title
 from ..job_runs import await_outcome, backfill, trigger, wait_option
-from ..listing import fetch, shortened, show_list, status_cell
+from ..listing import fetch, order_option, shortened, show_list, status_cell
 from ..output import json_option, note, say, show_json
 from ..progress import progress
 from ..tail import Tail
@@ -66,12 +66,17 @@ def create(what: str | None, wait: bool, as_json: bool, **options: Any) -> None:
 @click.option("--status", type=flags.choice(JobStatus), help="Only with this status.")
 @click.option("--last-run-status", type=flags.choice(RunStatus), help="Whose last run has this.")
 @click.option("--name-prefix", metavar="TEXT", help="Only names that start so, in their order.")
+@click.option("--name-contains", metavar="TEXT", help="Only names with this in them, in any case.")
+@click.option("--waiting/--not-waiting", default=None, help="Only jobs that something holds up.")
+@click.option("--failing/--not-failing", default=None, help="Whose latest attempt failed.")
+@click.option("--limit-name", metavar="NAME", help="Only jobs under this limit.")
+@order_option
 @flags.filter_options
 @flags.time_options("Created")
 @flags.page_options
 @json_option
 def list_jobs(limit: int | None, everything: bool, as_json: bool, **filters: Any) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first unless a name or --order is given."""
     found = fetch(partial(connect().jobs, **filters), limit, everything)
     headings = ("Job", "Task", "Status", "Waiting for", "Next due", "Last run", "Schedule")
     show_list(found, as_json, "jobs", headings, partial(_row, now=datetime.now(UTC)))
