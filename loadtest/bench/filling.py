@@ -75,6 +75,15 @@ async def add_alerts(sql: "asyncpg.Connection", tenants: Sequence[str], target: 
     await sql.execute(statement, tenants, target, get_args(AlertKind))
 
 
+async def name_and_fail_jobs(sql: "asyncpg.Connection", tenant: str, count: int) -> None:
+    """The tenant's oldest jobs get names in no order, and count as failing."""
+    statement = """
+        UPDATE tickwheel.jobs SET name = 'order-' || md5(id::text), last_attempt_failed = true
+        WHERE id IN (SELECT id FROM tickwheel.jobs WHERE tenant = $1 ORDER BY id LIMIT $2)
+    """
+    await sql.execute(statement, tenant, count)
+
+
 async def add_jobs(db: Database, tenant: str, numbers: range, job: Callable[[int], Job]) -> None:
     """Stores them as a gateway would, but tells no node."""
     ids, decoder = JobIds(), json.Decoder(list[JobRequest])

@@ -4,6 +4,7 @@ import time
 from statistics import median
 
 from loadtest.bench.api import concurrently, one_off
+from loadtest.bench.filling import name_and_fail_jobs
 from loadtest.bench.firing import BURST, NOOP, YEAR, await_fires, burst
 from loadtest.bench.installation import TENANT, Installation, installed
 from loadtest.bench.meter import peak_megabytes
@@ -26,6 +27,21 @@ _READS = {
     "runs by a status that none has": "/v1/runs?status=FAILED",
     "stats": "/v1/stats",
 }
+# What the stock is like decides which of these match every job, and which match none.
+_LISTS = {
+    "by due time": "order=nextRunAt",
+    "by due time, with a label": f"order=nextRunAt&label={LABEL}",
+    "by due time, with a name that none has": "order=nextRunAt&nameContains=nothing",
+    "waiting": "waiting=true",
+    "waiting for a limit that none has": "waiting=true&limitName=nothing",
+    "not waiting": "waiting=false",
+    "failing": "failing=true",
+    "failing, of a task that none has": "failing=true&type=nothing",
+    "under a limit that none has": "limitName=nothing",
+    "a part of many names": "nameContains=ORDER",
+    "a part of no name": "nameContains=nothing",
+}
+_PAGES = 5
 
 
 async def create(site: Site, sheet: Sheet) -> None:
@@ -60,7 +76,7 @@ async def overdue(site: Site, sheet: Sheet) -> None:
 async def _compare(site: Site, sheet: Sheet, kind: Kind) -> None:
     few = site.options.count(100_000)
     few_times, few_rate = await _measure(site, sheet, kind, few)
-    many_times, many_rate = await _measure(site, sheet, kind, 10 * few)
+    many_times, many_rate = await _measure(site, sheet, kind, 10 * few, lists_too=True)
     within = Target("at most", 1.5)
     sheet.add("slowdown: fire rate", few_rate / many_rate, "times", within)
     for name, took in many_times.items():
@@ -68,7 +84,7 @@ async def _compare(site: Site, sheet: Sheet, kind: Kind) -> None:
 
 
 async def _measure(
-    site: Site, sheet: Sheet, kind: Kind, count: int
+    site: Site, sheet: Sheet, kind: Kind, count: int, *, lists_too: bool = False
 ) -> tuple[dict[str, float], float]:
     """The seconds that things take, and the fire rate."""
     work = f"{count:,} {kind}"
@@ -83,7 +99,24 @@ async def _measure(
             await tw.start_workers(NOOP)
             rate = (await burst(tw, sheet, work)).account.rate
         sheet.add(f"{work}: node's peak memory", peak_megabytes(tw.node.pid), "MB", NODE_MEMORY)
+        if lists_too:
+            await _time_lists(tw, sheet, work, count)
     return times, rate
+
+
+async def _time_lists(tw: Installation, sheet: Sheet, work: str, count: int) -> None:
+    """The slowest of each list's first pages, also for a tenant whose jobs are due after these."""
+    await name_and_fail_jobs(tw.sql, STOCK_TENANT, count // 5)
+    job, due, neighbour = one_off(NOOP), time.time() + YEAR, await tw.api()
+    await neighbour.create(range(count // 100), lambda number: job(number, due))
+    for whose, api in {"own": await tw.api(STOCK_TENANT), "another's": neighbour}.items():
+        for name, query in _LISTS.items():
+            cursor, slowest = "", 0.0
+            for _ in range(_PAGES):
+                started = time.perf_counter()
+                cursor = (await api.get(f"/v1/jobs?{query}&cursor={cursor}"))["nextCursor"] or ""
+                slowest = max(slowest, time.perf_counter() - started)
+            sheet.add(f"{work}, {whose}: {name}", slowest * 1000, "ms", Target("under", 200))
 
 
 async def _read_times(tw: Installation, work: str, status: str) -> dict[str, float]:
