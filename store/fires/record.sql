@@ -48,7 +48,8 @@ WITH ending AS (
         lead(job_id) OVER job IS NULL AS is_latest,
         count(*) FILTER (WHERE retry_in IS NULL) OVER job AS removed,
         bool_or(status IN ('FAILED', 'TIMED_OUT'))
-            FILTER (WHERE started_at IS NOT NULL AND status <> 'SKIPPED') OVER job AS attempt_failed,
+            FILTER (WHERE started_at IS NOT NULL AND status <> 'SKIPPED')
+            OVER job AS attempt_failed,
         bool_or(dead) OVER job AS dead, bool_or(notice >= 'dropped') OVER job AS superseded
     FROM ended WINDOW job AS (PARTITION BY job_id ORDER BY position)
 ), concluded AS (
@@ -123,7 +124,7 @@ WITH ended AS (
         'SUCCEEDED', false, split_part(lane, ' ', 1), task, worker_id, result
     FROM ended
 ), concluded AS (
-    UPDATE jobs j SET last_status = 'SUCCEEDED', attempts = e.attempts, last_attempt_failed = false,
+    UPDATE jobs j SET last_status = 'SUCCEEDED', last_attempt_failed = false, attempts = e.attempts,
         last_run = ROW(e.fence, e.task, e.scheduled_for, e.started_at, statement_timestamp(),
             e.attempts, 'SUCCEEDED', 1, e.worker_id, e.result, false, NULL, NULL)::run,
         status = CASE WHEN e.was_last AND j.finished_at IS NULL THEN 'SUCCEEDED' ELSE j.status END,
