@@ -36,6 +36,8 @@ KINDS = {
     "headless": {"type": "nobody", "schedule": YEARLY},
     "put-off": {"type": "ok", "schedule": YEARLY},
     "early": {"type": "ok", "schedule": YEARLY},
+    "follower": {"type": "ok", "after": {"jobs": ["first"]}},
+    "paused-follower": {"type": "nobody", "after": {"jobs": ["first"]}, "paused": True},
 }
 
 # What a scheduler leaves for a moment only.
@@ -58,6 +60,7 @@ async def every_kind(tw):
     tasks = {"ok": Task(), "bad": Task(FAILURE), "held": Task(held=True)}
     await tw.executor(tasks, concurrency=99, lease=600)
     await tw.put("/v1/limits/few", {"concurrency": 1})
+    await tw.create(**LATER, name="first")
     made = {kind: [] for kind in KINDS}
     for batch in range(3):
         await other.create_many([{"type": "nobody", "name": f"xab-{batch}-{n}"} for n in range(12)])
