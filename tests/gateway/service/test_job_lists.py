@@ -13,6 +13,7 @@ from tests.support.requests import LATER
 from tests.support.tasks import Task, runs_reach, time_of, waits_for
 from tickwheel import AsyncClient, Client
 from tickwheel.cli.main import main
+from tickwheel.domain.wire import Outcome
 from tickwheel.gateway.service.filters import cursor_of
 from tickwheel.store.jobs import lists
 
@@ -196,6 +197,16 @@ async def test_a_timeout_fails_while_its_retry_waits_and_after_a_cancel(tw):
     assert await failing(tw) == ["slow"]
     assert (await tw.delete("/v1/jobs/slow"))["lastRun"]["status"] == "CANCELLED"
     assert await failing(tw) == ["slow"]
+
+
+async def test_a_snooze_neither_begins_nor_ends_failing(tw):
+    snooze = Outcome("FAILED", error_code="snoozed", retry_after=3600, snoozed=True)
+    outcomes = [FAILURE, snooze]
+    await tw.executor({"both": Task(lambda _: outcomes.pop(0)), "dozes": Task(snooze)})
+    for name, runs in {"both": 2, "dozes": 1}.items():
+        job = await tw.create(type=name, name=name, backoff={"initial": "50ms"})
+        assert (await runs_reach(tw, job, runs))[-1]["status"] == "SKIPPED"
+    assert await failing(tw) == ["both"]
 
 
 @pytest.mark.parametrize(
