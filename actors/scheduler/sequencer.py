@@ -11,7 +11,7 @@ from itertools import islice
 from ...domain.firing.news import News
 from ...domain.ids import bucket_of_tenant
 from ...store.database import Database
-from ...store.fires.follow import pass_on_endings, tenants_with_endings
+from ...store.followers.countdown import pass_on_endings, tenants_with_endings
 from ...store.stride import Stride
 from ..membership import Membership
 from ..supervisor import pause

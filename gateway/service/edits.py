@@ -23,9 +23,9 @@ from ...domain.requests import JobRequest
 from ...domain.text.content_warnings import content_warnings
 from ...store.database import Database
 from ...store.fires.edit import cancel_jobs, change_jobs
+from ...store.followers.links import lock_in_order
 from ...store.jobs.dead_letters import has_dead_letter
 from ...store.jobs.events import NewEvent, add_events
-from ...store.jobs.followers import lock_in_order
 from ...store.jobs.lists import read_jobs
 from ...store.jobs.stored import (
     NameTaken,

@@ -16,10 +16,10 @@ from ...domain.models import Alert, Hold, Limit, Page, TaskInfo
 from ...domain.problems import Invalid
 from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from ...domain.timing.times import LATEST, parse_time
-from ...store.jobs.conditions import JobFilter
 from ...store.jobs.definitions import label_texts
 from ...store.jobs.history import RunFilter
-from ...store.jobs.orders import BY_DUE_TIME, BY_NAME, NEWEST, Order, Place
+from ...store.lists.conditions import JobFilter
+from ...store.lists.orders import BY_DUE_TIME, BY_NAME, NEWEST, Order, Place
 from ...store.session import Session
 from .lookup import job_id_of
 

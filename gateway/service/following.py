@@ -9,7 +9,7 @@ from ...domain.jobs.predecessors import Predecessors, check_after, check_followa
 from ...domain.models import Job
 from ...domain.problems import Conflict, Invalid, TooLarge
 from ...domain.requests import JobRequest
-from ...store.jobs.followers import first_awaited, lock_in_order, read_predecessors
+from ...store.followers.links import first_awaited, lock_in_order, read_predecessors
 from ...store.jobs.stored import resolve
 from ...store.session import Session
 from .pacing import paced

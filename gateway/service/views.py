@@ -19,7 +19,7 @@ from ...domain.text import waiting
 from ...domain.text.content_warnings import content_warnings
 from ...domain.text.schedule_warnings import request_warnings
 from ...store.fires.allowance import allowance_of
-from ...store.jobs.followers import Awaited, awaited_by
+from ...store.followers.links import Awaited, awaited_by
 from ...store.jobs.lists import Activity, ListedJob
 from ...store.session import Session
 from .run_views import run_view

@@ -7,7 +7,7 @@ from typing import Literal
 from ...domain.firing.changes import Change, Plan
 from ...domain.firing.fires import ExistingFire
 from ...domain.jobs.job import StoredJob
-from ..jobs.followers import drop_followers, retime_followers
+from ..followers.links import drop_followers, retime_followers
 from ..jobs.stored import mark_cancelled, update_jobs
 from ..session import Session
 from ..statements import statements_of

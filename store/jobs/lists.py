@@ -9,15 +9,15 @@ from asyncpg import Record
 from msgspec import Struct
 
 from ...domain.jobs.job import StoredJob
+from ..lists.conditions import JobFilter
+from ..lists.findings import findings
+from ..lists.orders import Order, Place
+from ..lists.walks import walk_for
 from ..notes.details import RunDetails
 from ..session import Session
 from ..statements import Parameters, statements_of
-from .conditions import JobFilter
 from .definitions import COLUMNS, stored_job
-from .findings import findings
-from .orders import Order, Place
 from .runs import StoredRun
-from .walks import walk_for
 
 SQL = statements_of(__file__, definition=", ".join(COLUMNS))
 

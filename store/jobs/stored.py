@@ -18,10 +18,10 @@ from ...domain.ids import as_uuid
 from ...domain.jobs.job import NewJob, StoredJob
 from ...domain.problems import Conflict
 from ..fires.waiting import add_fires
+from ..followers.links import add_followers
 from ..session import Session
 from ..statements import column, once, sparse, statements_of
 from .definitions import COLUMNS, POLICY, columns_of, json_text, label_texts, policy_of, stored_job
-from .followers import add_followers
 
 SQL = statements_of(__file__, definition=", ".join(COLUMNS), policy=", ".join(POLICY))
 

@@ -6,6 +6,7 @@ import asyncpg
 import pytest
 
 from tests.support.installation import FAILURE, Api, eventually
+from tests.support.pipelines import after
 from tests.support.tasks import QUICK, Task, runs_reach
 from tickwheel.store.jobs import lists, walks
 
@@ -38,6 +39,13 @@ WITH copies AS (
     INSERT INTO alert_events (tenant, alert, kind, count, samples)
     SELECT tenant, 'gone', 'failed', 1, json_build_array(json_build_object('jobId', copy))
     FROM copies
+), followers AS (
+    INSERT INTO followers (tenant, job_id, not_before, awaited, condition)
+    SELECT 'other', copy, now(), 1, 'finished' FROM copies
+), links AS (
+    INSERT INTO follows SELECT copy, id FROM copies
+), notes AS (
+    INSERT INTO run_notes SELECT copy, -n, now(), 1, 0, 0.5, NULL, '' FROM copies
 ), keys AS (
     INSERT INTO idempotency_keys SELECT tenant, n, '', '', now() + interval '23h' FROM copies
 )
@@ -71,8 +79,13 @@ async def use_everything(tw):
             mine | {"type": "fails"},
             mine | {"type": "nobody", "deadline": "1s"},
             mine | {"type": "t", "overlap": "skip", "schedule": {"every": "1s", "count": 2}},
+            mine | {"type": "fails", "name": "a"},
+            mine | after("a", name="b", type="t"),
+            mine | after("b", when="failed", type="t"),
         ]
     )
+    await tw.put("/v1/jobs/follower", mine | after("stored-1", "a"))
+    await tw.patch("/v1/jobs/follower", {"schedule": {"delay": "1h"}})
     for job in jobs:
         await tw.finished(job)
     await tw.put("/v1/holds/nobody", {})
@@ -113,6 +126,7 @@ async def stored(tw, request):
     await tw.create(**later)
     await tw.stop_nodes()
     tables = "jobs, fires, job_runs, job_labels, dead_letters"
+    tables += ", followers, follows, run_notes"
     for table in tables.replace("job_runs, ", "").split(", "):
         await tw.sql(f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
     if analyzed == "empty":

@@ -12,7 +12,7 @@ import pytest
 from tests.support.installation import FAILURE, SUCCESS, Api, eventually
 from tests.support.pipelines import after, all_finished, start_tasks, story
 from tests.support.tasks import Task, now, time_of
-from tickwheel.store.fires.follow import pass_on_endings
+from tickwheel.store.followers.countdown import pass_on_endings
 from tickwheel.store.upkeep.retention import remove_finished_jobs
 
 RAN = "SUCCEEDED", [("SUCCEEDED", None)]

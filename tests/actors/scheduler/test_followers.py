@@ -8,7 +8,7 @@ import pytest
 from tests.support.installation import SUCCESS, eventually
 from tests.support.pipelines import after, all_counted, all_finished, start_tasks, story
 from tests.support.tasks import QUICK, runs_reach, time_of
-from tickwheel.store.fires.follow import pass_on_endings
+from tickwheel.store.followers.countdown import pass_on_endings
 
 BAD = {"type": "bad", "maxRetries": 0}
 RAN = "SUCCEEDED", [("SUCCEEDED", None)]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ...domain.firing.following import Countdown, Ended, Follower, Link
 from ...domain.firing.turns import takes_turns
+from ..fires.record import record_unborn
+from ..fires.waiting import add_fires, gate
 from ..session import Session
 from ..statements import column, listed, statements_of
-from .record import record_unborn
-from .waiting import add_fires, gate
 
 SQL = statements_of(__file__)
 

@@ -1,4 +1,4 @@
-"""Which jobs wait for which: what requests add, change and read. `fires/follow.py` frees them."""
+"""Which jobs wait for which: what requests add, change and read. `countdown.py` frees them."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -7,9 +7,9 @@ from ...domain.firing.changes import Change
 from ...domain.firing.following import Link
 from ...domain.jobs.job import NewJob, StoredJob
 from ...domain.jobs.predecessors import Predecessor
+from ..jobs.definitions import UNREADABLE, read_schedule
 from ..session import Session
 from ..statements import listed, statements_of
-from .definitions import UNREADABLE, read_schedule
 
 SQL = statements_of(__file__)
 

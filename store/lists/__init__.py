@@ -1,0 +1,1 @@
+"""Finds the jobs of a list, in bounded steps. `jobs/lists.py` reads them."""
