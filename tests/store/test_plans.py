@@ -8,7 +8,8 @@ import pytest
 from tests.support.installation import FAILURE, Api, eventually
 from tests.support.pipelines import after
 from tests.support.tasks import QUICK, Task, runs_reach
-from tickwheel.store.jobs import lists, walks
+from tickwheel.store.jobs import lists
+from tickwheel.store.lists import walks
 
 STORED = 60_000
 

@@ -1,6 +1,7 @@
 """Makes a list of a few jobs go the ways that it would with a million."""
 
-from tickwheel.store.jobs import lists, walks
+from tickwheel.store.jobs import lists
+from tickwheel.store.lists import walks
 
 
 def take_small_steps(monkeypatch, *, seconds=0, lanes=walks.FEW_LANES):
