@@ -1,4 +1,4 @@
-"""What a commit changed that bucket owners want to hear of at once.
+"""What a commit changed that bucket owners and waiting callers want to hear of at once.
 
 News only makes things prompt. Owners also read the same facts from Postgres, about every second.
 """
@@ -26,6 +26,7 @@ class News(Struct, omit_defaults=True):
     limits: list[tuple[str, str]] = []  # tenant and name: put or deleted
     lifted: list[tuple[str, str]] = []  # tenant and task: no longer held
     endings: list[str] = []  # tenants whose followers have an ending to count
+    finished: list[str] = []  # the ids of jobs that may have finished, or are gone
 
     def hint(self, lane: str, due_at: datetime, *, head: bool = False) -> None:
         hints = self.heads if head else self.pending
@@ -37,6 +38,9 @@ class News(Struct, omit_defaults=True):
 
     def halves(self) -> "list[News]":
         """The same in two messages, or none if there is only one lane to tell of."""
+        if half := len(self.finished) // 2:
+            rest = News(self.origin, finished=self.finished[half:])
+            return [structs.replace(self, finished=self.finished[:half]), rest]
         lanes = {**self.pending, **self.heads, **self.leased, **self.ended, **self.started}
         first = set(islice(lanes, len(lanes) // 2))
         return [self._of(first), self._of(lanes.keys() - first)] if first else []
@@ -57,4 +61,5 @@ class News(Struct, omit_defaults=True):
 
     def __bool__(self) -> bool:
         of_fires = self.pending or self.heads or self.leased or self.ended or self.started
-        return bool(of_fires or self.roster_changed or self.limits or self.lifted or self.endings)
+        of_jobs = self.endings or self.finished
+        return bool(of_fires or of_jobs or self.roster_changed or self.limits or self.lifted)

@@ -34,6 +34,7 @@ async def record(session: Session, endings: Sequence[Ending]) -> list[Ending]:
     recorded = await session.row(SQL["record"], _Recorded, **columns(endings, Ending))
     applied = [endings[position - 1] for position in recorded.positions]
     session.news.endings += recorded.with_endings
+    session.news.finished += {ending.job_id for ending in applied if ending.retry_in is None}
     incidents = [Incident(job_id, "recovered") for job_id in recorded.recovered]
     ended, timeouts = session.news.ended, session.news.timeouts
     for ending, lane in zip(applied, recorded.lanes, strict=True):
@@ -105,4 +106,5 @@ async def record_successes(session: Session, reports: Sequence[Report]) -> set[i
         session.news.ended[lane] = session.news.ended.get(lane, 0) + len(fences)
     if rows and rows[0]["any_endings"]:
         session.news.endings += {lane_of(row["lane"]).tenant for row in rows}
+    session.news.finished += {report.job_id for report in plain if report.fence in recorded}
     return recorded

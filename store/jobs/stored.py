@@ -97,6 +97,7 @@ async def update_jobs(session: Session, changes: Sequence[Change], now: datetime
 async def mark_cancelled(session: Session, job_ids: Collection[str], now: datetime) -> None:
     tenants = await session.column(SQL["mark_cancelled"], job_ids=list(job_ids), now=now)
     session.news.endings += tenants
+    session.news.finished += job_ids
 
 
 async def reopen_jobs(session: Session, job_ids: Collection[str]) -> None:

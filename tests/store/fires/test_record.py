@@ -28,6 +28,7 @@ async def after(tw, record):
             await record(session)
             state = await session.fetch(STATE)
             raise Undo
+    session.news.finished.sort()
     return state, session.news, session.tallies
 
 
