@@ -79,7 +79,9 @@ def _handler(service: Service, name: str, route: Route) -> HTTPRouteHandler:
         sent = await read_body(request.receive, headers, service.bodies, caller.tenant)
         body = decode(sent, route.body)
         ref = scope["path_params"].get("ref", "")
-        reply = await exchange.perform(service, route, caller, headers, ref, query, body)
+        # Once the body has been read, all that is left to receive is the disconnect.
+        departure = request.receive
+        reply = await exchange.perform(service, route, caller, headers, ref, query, body, departure)
         # A job's status changes without its ETag, so no cache may keep an answer.
         reply.headers["Cache-Control"] = "no-store"
         return _JsonResponse(reply)

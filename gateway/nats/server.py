@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import msgspec
 import nats.errors
@@ -22,7 +23,8 @@ from nats.aio.subscription import Subscription
 from nats.micro import service as micro
 
 from ...bus.connection import Bus
-from ...domain.problems import Unavailable
+from ...domain.problems import TooLarge, Unavailable
+from ..service.room import SMALL_BODY_BYTES
 from ..service.service import Service
 from .requests import ENDPOINTS, answer
 
@@ -43,6 +45,7 @@ class NatsApi:
         self._bus = bus
         self._room = asyncio.Semaphore(MAX_IN_FLIGHT)
         self._handlers: set[asyncio.Task[None]] = set()
+        self._waiting: set[asyncio.Task[Any] | None] = set()  # handlers that take no room
         self._identity = micro.ServicePing(
             id=uuid.uuid4().hex, name=bus.namespace, version=version("tickwheel")
         )
@@ -120,13 +123,25 @@ class NatsApi:
 
     def _leave(self, handler: asyncio.Task[None]) -> None:
         self._handlers.discard(handler)
+        if handler in self._waiting:
+            self._waiting.remove(handler)
+        else:
+            self._room.release()
+
+    def _step_aside(self, message: Msg) -> asyncio.Future[None]:
+        """A request that waits lets another in. NATS never tells that its caller has gone."""
+        if len(message.data) > SMALL_BODY_BYTES:  # it would keep room that all tenants share
+            raise TooLarge("a request that waits can have 8 KiB: send only `jobId` and `wait`")
+        self._waiting.add(asyncio.current_task())
         self._room.release()
+        return asyncio.get_running_loop().create_future()
 
     async def _handle(self, client: Client, endpoint: micro.EndpointStats, message: Msg) -> None:
         began = time.perf_counter_ns()
         given = {name.lower(): value for name, value in (message.headers or {}).items()}
+        departure = partial(self._step_aside, message)
         reply, body = await answer(
-            self._service, endpoint.name, given, message.data, client.max_payload
+            self._service, endpoint.name, given, message.data, client.max_payload, departure
         )
         endpoint.num_requests += 1
         endpoint.num_errors += reply.status >= 400
