@@ -19,6 +19,7 @@ from ..gateway.metrics import Metrics
 from ..gateway.nats.server import NatsApi
 from ..gateway.service.run_views import run_view
 from ..gateway.service.service import Service
+from ..gateway.service.waits import Waits
 from ..gateway.siblings import Siblings
 from ..store.database import Database
 from ..store.migrate import migrate
@@ -46,6 +47,7 @@ TREE: tuple[dict[type[Actor], str | None], ...] = (
     {
         HttpServer: ANY,
         NatsApi: "gateway",
+        Waits: "gateway",
         Executor: "webhooks",
         Alerter: "scheduler",
         QueueKeeper: "scheduler",
@@ -122,7 +124,9 @@ class Node:
         for pool in (self.db, db):
             pool.listeners += [membership.announce, statistician.count]
         service = Service(self.db, membership, settings.allow_targets)
-        metrics = Metrics(membership, bus, statistician, reaper, self.janitor, self._troubles)
+        metrics = Metrics(
+            membership, bus, statistician, reaper, self.janitor, self._troubles, service.waits
+        )
         return [
             HttpServer(
                 service,
@@ -133,6 +137,7 @@ class Node:
                 trace_url=settings.trace_url,
             ),
             NatsApi(service, bus),
+            service.waits,
             Executor(
                 bus,
                 {WEBHOOK: traced(self._webhooks.deliver)},

@@ -19,6 +19,7 @@ MASK = "********"
 
 JobStatus = Literal["SCHEDULED", "CLAIMED", "RUNNING", "PAUSED", "SUCCEEDED", "FAILED", "CANCELLED"]
 JobOrder = Literal["createdAt", "name", "nextRunAt"]
+FINISHED = ("SUCCEEDED", "FAILED", "CANCELLED")
 RunStatus = Literal["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED"]
 Overlap = Literal["allow", "skip", "queue"]
 CatchUp = Literal["latest", "all", "none"]
@@ -78,7 +79,7 @@ class Run(Model):
     worker_id: str | None
     fence_token: int | None
     result: Raw
-    result_truncated: Annotated[bool, Meta(description="`result` is the start of its JSON text")]
+    result_truncated: Annotated[bool, Meta(description="`result` is only a part of the whole")]
     error: str | None
     error_code: str | None
     count: Annotated[int, Meta(description="How many occurrences this row stands for")]

@@ -10,6 +10,7 @@ from .timing.durations import Duration
 
 MAX_BATCH = 1000
 MAX_AFTER = 1000
+LONGEST_WAIT_SECONDS = 60
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 Time = Annotated[str, Meta(description="RFC 3339", examples=["2027-03-01T09:00:00Z"])]
@@ -78,6 +79,13 @@ class JobRequest(Request):
 
 class BatchRequest(Request):
     jobs: Annotated[list[JobRequest], Meta(max_length=MAX_BATCH)]
+
+
+class WaitQuery(Request):
+    wait: (
+        Annotated[Duration, Meta(description="Wait this long, 60s at most, for it to finish")]
+        | None
+    ) = None
 
 
 class PageQuery(Request):

@@ -14,6 +14,7 @@ from ..domain.models import Job, Mistake, ProblemDetails
 from ..domain.problems import Invalid, Problem, Unauthorized
 from .routes import Asked, Route, Upserted
 from .service.service import Service
+from .service.waits import Departure
 
 log = logging.getLogger(__name__)
 
@@ -47,15 +48,17 @@ async def perform(
     ref: str,
     query: Struct,
     body: Struct,
+    departure: Departure,
 ) -> Reply:
     if route.method == "GET":
-        return _reply(route, await route.work(service, Asked(Call(caller), ref, query, body)))
+        asked = Asked(Call(caller), ref, query, body, departure)
+        return _reply(route, await route.work(service, asked))
     key = _idempotency_key(headers.get("idempotency-key")) if route.idempotent else None
     expected = _versions(headers.get("if-match")) if route.conditional else None
     refused = _versions(headers.get("if-none-match")) if route.conditional else None
     with request_span(f"{route.method} {route.path}", headers.get("traceparent")) as traceparent:
         call = Call(caller, key, expected, traceparent, refused)
-        return _reply(route, await route.work(service, Asked(call, ref, query, body)))
+        return _reply(route, await route.work(service, Asked(call, ref, query, body, departure)))
 
 
 def refusal(error: Exception, request: str) -> Reply:

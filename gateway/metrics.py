@@ -15,6 +15,7 @@ from ..actors.statistician import Statistician, kind_of
 from ..bus.connection import Bus
 from ..config.troubles import CAUSES, Troubles
 from ..domain.firing.tally import LATENESS_BOUNDS
+from .service.waits import Waits
 
 _STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
 
@@ -28,6 +29,7 @@ class Metrics(Collector):
         reaper: Reaper,
         janitor: Janitor,
         troubles: Troubles,
+        waits: Waits,
     ) -> None:
         self._membership = membership
         self._bus = bus
@@ -35,6 +37,7 @@ class Metrics(Collector):
         self._reaper = reaper
         self._janitor = janitor
         self._troubles = troubles
+        self._waits = waits
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -108,6 +111,7 @@ class Metrics(Collector):
             ("nodes", "Live nodes in the cluster", len(membership.roster.nodes)),
             ("executors", "Live executors in the cluster", len(executors)),
             ("leases", "Claimed and running fires in the cluster", self._statistician.leased()),
+            ("waiters", "Requests that wait on this node for a job to finish", self._waits.count),
             ("janitor", "Whether this node is the janitor", self._janitor.on_duty),
             ("postgres_up", "Whether Postgres answers", membership.reaches_postgres),
             ("nats_up", "Whether NATS answers", self._bus.is_up),

@@ -14,6 +14,7 @@ from ..domain.models import Job, Page
 from ..domain.problems import Conflict, Forbidden, Invalid, NotFound, Problem, VersionMismatch
 from .service.filters import page_by_name
 from .service.service import Service
+from .service.waits import Departure
 
 _ERRORS_OF_EVERY_ROUTE = (400, 401, 413, 422, 429, 500, 503)
 
@@ -25,6 +26,7 @@ class Asked(Struct, gc=False):
     ref: str  # the path's `{jobId}`, `{name}` or `{task}`
     query: Any
     body: Any
+    departure: Departure
 
 
 class Upserted(Struct, gc=False):
@@ -141,8 +143,9 @@ _JOBS = {
         method="GET",
         path="/v1/jobs/{jobId}",
         subject="get",
-        summary="Read a job",
-        work=lambda s, a: s.reads.job(a.call, a.ref),
+        summary="Read a job, or wait for it to finish",
+        query=requests.WaitQuery,
+        work=lambda s, a: s.waits.job(a.call, a.ref, a.query.wait, a.departure),
         answer=Job,
         errors=(NotFound,),
     ),

@@ -6,7 +6,6 @@ history is shown to people who may not see a job's secrets.
 
 import asyncio
 import os
-import resource
 import ssl
 import zlib
 from collections.abc import Awaitable, Callable, Sequence
@@ -26,6 +25,7 @@ from ...domain.webhook.addresses import Network
 from ...domain.webhook.signing import sign
 from ...domain.wire import MAX_RESULT_BYTES, Outcome
 from ..executor.tracing import traceparent_of
+from ..open_files import allow_open_files
 from ..supervisor import OUTAGE_PAUSE
 from .http_client import AddressRefused, Outbound, Reply
 from .request_head import destination_of, request_head
@@ -66,7 +66,7 @@ class Webhooks:
         self._concurrency = concurrency
 
     async def __aenter__(self) -> Self:
-        _make_room_for_sockets(self._concurrency)
+        allow_open_files()
         self._outbound = Outbound(self._allowed_networks, self._concurrency)
         return self
 
@@ -214,14 +214,3 @@ def _reason(error: BaseException | None) -> str:
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
     return "no address of the host took the connection"
-
-
-def _make_room_for_sockets(concurrency: int) -> None:
-    """The usual 1,024 open files would let hanging targets starve the node's other connections."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 1024 + 8 * concurrency  # idle connections, and several addresses tried at once
-    if hard != resource.RLIM_INFINITY:
-        wanted = min(wanted, hard)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -20,6 +20,7 @@ from .. import exchange
 from ..exchange import Reply
 from ..routes import ROUTES, Route
 from ..service.service import Service
+from ..service.waits import Departure
 
 # Headers count towards the server's `max_payload`, and going over it closes the connection.
 HEADER_ROOM = 512
@@ -50,7 +51,12 @@ ENDPOINTS = _endpoints()
 
 
 async def answer(
-    service: Service, endpoint: str, headers: Mapping[str, str], data: bytes, max_payload: int
+    service: Service,
+    endpoint: str,
+    headers: Mapping[str, str],
+    data: bytes,
+    max_payload: int,
+    departure: Departure,
 ) -> tuple[Reply, bytes]:
     """The reply and its body, also when the request fails."""
     try:
@@ -58,7 +64,9 @@ async def answer(
         await service.bodies.for_body(OVER_NATS, len(data), len(data))
         caller = await exchange.authenticate(service, headers)
         route, ref, query, sent = _read(ENDPOINTS[endpoint], data)
-        perform = partial(exchange.perform, service, route, caller, headers, ref)
+        perform = partial(
+            exchange.perform, service, route, caller, headers, ref, departure=departure
+        )
         room = max_payload - HEADER_ROOM
         if route.method == "GET":
             return await _read_to_fit(partial(perform, body=sent), query, room)

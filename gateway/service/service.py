@@ -20,6 +20,7 @@ from .reads import Reads
 from .room import Room
 from .sign_ins import SignIns
 from .stats import Statistics
+from .waits import Waits
 
 
 class Service:
@@ -39,6 +40,7 @@ class Service:
         self.discards = Discards(stepper)
         self.manual_fires = ManualFires(db, membership, access)
         self.reads = Reads(db, membership)
+        self.waits = Waits(db, membership, self.reads)
         self.statistics = Statistics(db, membership)
         self.limits = Limits(db)
         self.holds = Holds(db, membership)

@@ -29,6 +29,7 @@ MOST_CANDIDATES = 1000
 # A label on fewer jobs than this is the quickest way in, whatever the other filters are.
 FEW_JOBS = 2000
 
+_OF_ANY_TENANT = SQL["read_jobs"].filled(tenant="tenant")
 _RUN = [name for name in StoredRun.__struct_fields__ if name not in ("tenant", "job_id")]
 
 
@@ -67,6 +68,11 @@ async def read_jobs(session: Session, tenant: str, job_ids: Sequence[str]) -> li
         SQL["read_jobs"], tenant=tenant, job_ids=job_ids, with_logs=len(job_ids) == 1
     )
     return [_listed(row) for row in rows]
+
+
+async def read_jobs_of_any_tenant(session: Session, job_ids: Sequence[str]) -> list[ListedJob]:
+    """Whoever shows one checks its tenant."""
+    return [_listed(row) for row in await session.records(_OF_ANY_TENANT, job_ids=job_ids)]
 
 
 async def list_jobs(

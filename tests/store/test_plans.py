@@ -103,7 +103,7 @@ async def use_everything(tw):
     await runs_reach(tw, job, 2)
     for path in (
         *("jobs", "jobs/n", "jobs/n/events", "runs", "dead-letters", "tasks", "stats", "limits"),
-        *("limits", "limits/few", "holds"),
+        *("limits", "limits/few", "holds", "jobs/n?wait=1500ms"),
         *(f"jobs?status={status}" for status in ("SCHEDULED", "RUNNING", "FAILED")),
         *("jobs?type=fails", "jobs?lastRunStatus=SKIPPED", "jobs?namePrefix=stored-7"),
         *(f"{kind}?label=kind:used" for kind in ("jobs", "runs", "dead-letters")),
