@@ -3,11 +3,14 @@
 import os
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from .answers import Job
+from .arguments import Duration, JobRef
 from .base_client import CONNECT_TIMEOUT, BaseClient
 from .calls import Call, Listing, NoAnswer, Request, Response
 from .methods import add_methods
+from .results import result_of
 
 if TYPE_CHECKING:
     from urllib3 import PoolManager
@@ -32,6 +35,18 @@ class Client(BaseClient):
         """Close idle connections. A later call opens new ones."""
         self._pool = None  # urllib3 closes a pool's sockets as the last reference to it goes
 
+    def wait(self, job: JobRef, *, timeout: Duration | None = None) -> Job:
+        """The job, once it has finished in any way. Raises `TimeoutError` after `timeout`."""
+        wait = self._wait(job, timeout)
+        while True:
+            if isinstance(step := wait.after(self._send(wait.request())), Job):
+                return step
+            time.sleep(step)
+
+    def result(self, job: JobRef, *, timeout: Duration | None = None) -> Any:
+        """Wait for the job's result. Raises `JobFailed`, or `TickwheelError` if it is not whole."""
+        return result_of(self.wait(job, timeout=timeout))
+
     def _perform(self, call: Call[T]) -> T:
         tries = self._tries(call)
         while True:
@@ -55,21 +70,20 @@ class Client(BaseClient):
         pool = self._pool
         if pool is None or pool[0] != os.getpid():
             pool = self._pool = os.getpid(), urllib3.PoolManager(maxsize=KEPT_CONNECTIONS)
-        timeout = self._timeout + request.extra_time
         try:
             reply = pool[1].urlopen(
                 request.method,
                 request.url,
                 body=request.body,
                 headers=request.headers,
-                timeout=urllib3.Timeout(timeout, min(CONNECT_TIMEOUT, self._timeout)),
+                timeout=urllib3.Timeout(request.timeout, min(CONNECT_TIMEOUT, self._timeout)),
                 retries=False,
                 redirect=False,
             )
         except ConnectTimeoutError as error:  # a refusal and an unknown host are of this class too
             return NoAnswer(f"cannot connect ({error.__cause__})", maybe_sent=False)
         except ReadTimeoutError:
-            return NoAnswer(f"none came within {timeout:g} s", maybe_sent=True)
+            return NoAnswer(f"none came within {request.timeout:g} s", maybe_sent=True)
         except HTTPError as error:
             return NoAnswer(f"the connection failed ({error.args[-1]})", maybe_sent=True)
         return Response(reply.status, reply.headers.get("Retry-After"), reply.data)

@@ -33,7 +33,8 @@ class Request(NamedTuple):
     url: str
     headers: dict[str, str]
     body: bytes | None
-    extra_time: float = 0
+    timeout: float
+    waits: bool
 
 
 class Response(NamedTuple):
@@ -65,6 +66,8 @@ class Call(Generic[T]):
     """Doing it twice ends as doing it once. Reads and calls with a key always do."""
     extra_time: float = 0
     """Seconds that the answer may take beyond the client's timeout."""
+    waits: float = 0
+    """The seconds for which the server is asked to keep its answer back."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,9 @@ class Whole(NamedTuple):
 class Tries(Generic[T]):
     """One call, from its first request to its value or its error."""
 
-    def __init__(self, call: Call[T], address: Address, retries: int, raw_json: bool) -> None:
+    def __init__(
+        self, call: Call[T], address: Address, timeout: float, retries: int, raw_json: bool
+    ) -> None:
         self._call, self._url = call, address.url
         self._retries, self._raw_json = retries, raw_json
         self._retried = 0
@@ -112,11 +117,13 @@ class Tries(Generic[T]):
         except UnicodeEncodeError:
             raise TickwheelError("an argument has text that is not Unicode", "invalid") from None
         url = address.url + call.path + query
-        self.request = Request(call.method, url, _headers(call, address), body, call.extra_time)
+        headers, waits = _headers(call, address), max(0, call.waits)
+        timeout += call.extra_time + waits
+        self.request = Request(call.method, url, headers, body, timeout, waits > 0)
 
     def wait_after(self, reply: Response | NoAnswer) -> float:
         """Seconds from a failed try to the next. Raises if there is to be none."""
-        error = self._error(reply)
+        error = self.error(reply)
         wait = min(FIRST_WAIT * 2 ** min(self._retried, 10), LONGEST_WAIT) * random.uniform(0.5, 1)
         wait = max(wait, error.retry_after or 0)
         if self._retried >= self._retries or wait > LONGEST_WAIT or not self._is_safe(reply, error):
@@ -138,14 +145,16 @@ class Tries(Generic[T]):
 
     def _is_safe(self, reply: Response | NoAnswer, error: TickwheelError) -> bool:
         call = self._call
-        if error.code == "rate_quota" or (isinstance(reply, NoAnswer) and not reply.maybe_sent):
+        if error.code in ("rate_quota", "wait_quota"):
+            return True
+        if isinstance(reply, NoAnswer) and not reply.maybe_sent:
             return True
         # A conditional write that did get through would be refused the second time.
         repeatable = call.method == "GET" or (call.repeatable and call.if_version is None)
         passing = error.code in ("unreachable", "unavailable")
         return passing and (repeatable or call.idempotency_key is not None)
 
-    def _error(self, reply: Response | NoAnswer) -> TickwheelError:
+    def error(self, reply: Response | NoAnswer) -> TickwheelError:
         if isinstance(reply, NoAnswer):
             return TickwheelError(f"no answer from {self._url}: {reply.cause}", "unreachable")
         after = reply.retry_after

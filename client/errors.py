@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from ..domain.models import Mistake
+from ..domain.text.phrases import gist
+from .answers import Job
 
 
 class TickwheelError(Exception):
@@ -31,3 +33,22 @@ class TickwheelError(Exception):
         self.field = field
         self.errors = list(errors) or [Mistake(field, code, detail)]
         self.idempotency_key: str | None = None
+
+
+class JobFailed(TickwheelError):
+    """The job whose result was wanted has failed (`job_failed`) or was cancelled (`job_cancelled`).
+
+    `job` is the finished job. Its `last_run` and `last_failure` have the whole error.
+    """
+
+    def __init__(self, job: Job) -> None:
+        cancelled, run = job.status == "CANCELLED", job.last_run
+        detail = f"the job `{job.name or job.job_id}` {'was cancelled' if cancelled else 'failed'}"
+        # The error of an attempt before a cancel is not why the job has ended.
+        if run and run.error and (not cancelled or run.status == "SKIPPED"):
+            detail += f": {gist(run.error)}"
+        super().__init__(detail, "job_cancelled" if cancelled else "job_failed")
+        self.job = job
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.job,), self.__dict__
