@@ -13,7 +13,7 @@ from ..domain.models import After, Backoff, CatchUp, Job, Overlap, When
 from ..domain.problems import Problem
 from ..domain.requests import JobRequest
 from ..domain.schedule import Schedule
-from ..domain.timing.durations import format_duration
+from ..domain.timing.durations import format_duration, parse_duration
 from .errors import TickwheelError
 
 Time: TypeAlias = datetime | str
@@ -133,6 +133,15 @@ def filter_fields(filters: Mapping[str, Any], **more: object) -> dict[str, Any]:
 def given(**fields: object) -> dict[str, Any]:
     """The fields that are not None, as the API spells them."""
     return {_camel(name): _spelt(value) for name, value in fields.items() if value is not None}
+
+
+def seconds_of(duration: Duration, field: str) -> float:
+    if isinstance(duration, timedelta):
+        return duration.total_seconds()
+    try:
+        return parse_duration(duration, field).total_seconds()
+    except Problem as problem:
+        raise TickwheelError(problem.detail, problem.code, field=problem.field) from None
 
 
 def job_ref(job: JobRef) -> str:

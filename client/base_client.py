@@ -4,10 +4,12 @@ from datetime import timedelta
 from typing import TypeVar
 
 from .address import Address, find_address
+from .arguments import Duration, JobRef
 from .bulk_methods import BulkMethods
 from .calls import Call, Tries
 from .history_methods import HistoryMethods
 from .job_methods import JobMethods
+from .results import Wait
 from .rule_methods import RuleMethods
 
 T = TypeVar("T")
@@ -47,4 +49,7 @@ class BaseClient(JobMethods, BulkMethods, HistoryMethods, RuleMethods):
         return self._found
 
     def _tries(self, call: Call[T]) -> Tries[T]:
-        return Tries(call, self._address(), self._retries, self._raw_json)
+        return Tries(call, self._address(), self._timeout, self._retries, self._raw_json)
+
+    def _wait(self, job: JobRef, timeout: Duration | None) -> Wait:
+        return Wait(job, timeout, self._tries, self._retries)

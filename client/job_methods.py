@@ -9,6 +9,7 @@ from ..domain.models import Backfilled, Batch, JobOrder, JobStatus, Preview, Run
 from ..domain.requests import JobRequest
 from .answers import Job
 from .arguments import (
+    Duration,
     Filters,
     JobFields,
     JobOptions,
@@ -21,6 +22,7 @@ from .arguments import (
     job_ref,
     path_name,
     schedule_body,
+    seconds_of,
 )
 from .calls import Call, Listing, Whole
 from .methods import Paged, Single
@@ -71,9 +73,9 @@ class JobMethods:
         return Call("PUT", "/v1/jobs/batch", Whole(Batch), {"jobs": bodies}, repeatable=repeatable)
 
     @Single
-    def get(self, job: JobRef) -> Call[Job]:
-        """Read a job."""
-        return Call("GET", job_path(job), Job)
+    def get(self, job: JobRef, *, wait: Duration | None = None) -> Call[Job]:
+        """Read a job: at once, or when it has finished or `wait` (60 s at most) is over."""
+        return read_job(job, wait)
 
     @Paged
     def jobs(
@@ -161,6 +163,11 @@ class JobMethods:
         """The first `limit` times at which a schedule would fire, from now or from `after`."""
         body = {"schedule": schedule_body(schedule), **given(after=after, count=limit)}
         return Call("POST", "/v1/schedules/preview", Whole(Preview, "next"), body, repeatable=True)
+
+
+def read_job(job: JobRef, wait: Duration | None) -> Call[Job]:
+    seconds = 0 if wait is None else seconds_of(wait, "wait")
+    return Call("GET", job_path(job), Job, query=given(wait=wait), waits=seconds)
 
 
 def job_path(job: JobRef, rest: str = "") -> str:

@@ -14,6 +14,7 @@ __all__ = [
     "Fail",
     "Hold",
     "Job",
+    "JobFailed",
     "JobFields",
     "Limit",
     "PerKey",
@@ -34,6 +35,7 @@ _MODULES = {
     "Fail": "worker.steering",
     "Hold": "domain.models",
     "Job": "client.answers",
+    "JobFailed": "client.errors",
     "JobFields": "client.arguments",
     "Limit": "domain.models",
     "PerKey": "domain.models",
@@ -52,7 +54,7 @@ if TYPE_CHECKING:
     from tickwheel.client.arguments import JobFields
     from tickwheel.client.async_client import AsyncClient
     from tickwheel.client.blocking_client import Client
-    from tickwheel.client.errors import TickwheelError
+    from tickwheel.client.errors import JobFailed, TickwheelError
     from tickwheel.domain.models import Hold, Limit, PerKey, Progress, TaskInfo, Waiting
     from tickwheel.worker.context import Context
     from tickwheel.worker.steering import Fail, Retry, Snooze

@@ -24,7 +24,7 @@ def described(method, **changes):
             arguments |= dict.fromkeys(fields.__optional_keys__ - {"schedule"}, "x")
         else:
             arguments[name] = "x"
-    special = {"labels": {"k": "v"}, "jobs": [], "limit": 1}
+    special = {"labels": {"k": "v"}, "jobs": [], "limit": 1, "wait": 1}
     arguments |= {name: value for name, value in (special | changes).items() if name in arguments}
     call = describe(None, **arguments)
     return call.page if isinstance(call, Listing) else call
