@@ -76,6 +76,8 @@ def run_row(run: Run) -> list[object]:
     late = started and run.attempt == 1 and span((started - run.scheduled_for).total_seconds())
     took = started and finished and span((finished - started).total_seconds())
     outcome = gist(run.error) or json_text(run.result, 100) or progress_words(run.progress)
+    if run.result_truncated and not run.error:
+        outcome = f"(cut) {outcome}"
     status = status_cell(run.status)
     return [
         status,

@@ -3,6 +3,7 @@
 import traceback
 from contextlib import suppress
 from types import FrameType, TracebackType
+from typing import NamedTuple
 
 from ..domain.firing.retries import SNOOZED
 from ..domain.jobs.payloads import encode_json
@@ -16,10 +17,18 @@ SUCCEEDED = Outcome("SUCCEEDED")
 _LONGEST_MESSAGE = MAX_ERROR_CHARS // 2
 
 
+class Cut(NamedTuple):
+    """What a task returns if it has kept only a part of its result."""
+
+    part: str
+
+
 def outcome_of_result(result: object) -> Outcome:
     """A result that cannot be stored is still a success: a retry would repeat the task's effect."""
     if result is None:
         return SUCCEEDED
+    if isinstance(result, Cut):
+        return Outcome("SUCCEEDED", encode_json(result.part).decode(), result_truncated=True)
     try:
         return Outcome("SUCCEEDED", encode_json(result).decode())
     except Exception as error:

@@ -21,6 +21,7 @@ from msgspec import Raw, json
 from ...domain.timing.times import format_time
 from ...domain.wire import MAX_ERROR_CHARS, MAX_RESULT_BYTES
 from ...worker.context import Context
+from ...worker.outcomes import Cut
 from ...worker.steering import Retry
 from ...worker.worker import Worker
 
@@ -53,7 +54,7 @@ def command_worker(commands: Mapping[str, str]) -> Worker:
     return worker
 
 
-def run_command(command: str, payload: Raw, ctx: Context) -> str | None:
+def run_command(command: str, payload: Raw, ctx: Context) -> str | Cut | None:
     """The run lasts until the shell has exited and its output has ended, as under cron."""
     with _guarded(command, _environment(ctx)) as shell, _Pipes(shell, payload, ctx) as pipes:
         pipes.pump(lambda: ctx.cancelled or (pipes.ended and shell.poll() is not None))
@@ -70,9 +71,10 @@ def run_command(command: str, payload: Raw, ctx: Context) -> str | None:
     elif shell.returncode:
         raise CommandFailed(shell.returncode, excerpt)
     # A longer result would be cut at its end, which is the part that matters.
+    is_cut = len(json.encode(output)) > MAX_RESULT_BYTES  # as it is whenever the tail is full
     while (excess := len(json.encode(output)) - MAX_RESULT_BYTES) > 0:
         output = output[max(1, excess // 6) :]
-    return output or None
+    return Cut(output) if is_cut else output or None
 
 
 def _environment(ctx: Context) -> dict[str, str]:

@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Raw
 
 from ...domain.ids import fire_id_of, trace_id_of
-from ...domain.models import Progress, Run
+from ...domain.models import WEBHOOK, Progress, Run
 from ...store.jobs.runs import RunningRun, StoredRun
 from ...store.notes.details import RunDetails
 
@@ -27,7 +27,7 @@ def run_view(run: StoredRun, details: RunDetails) -> Run:
         worker_id=run.worker_id,
         fence_token=run.id if run.started_at else None,
         result=_result(run.result),
-        result_truncated=run.result_truncated,
+        result_truncated=run.result_truncated or _has_cut_body(run),
         error=run.error,
         error_code=run.error_code,
         count=run.occurrences,
@@ -38,6 +38,11 @@ def run_view(run: StoredRun, details: RunDetails) -> Run:
         log=details.log.decode(errors="ignore") if details.log else None,
         log_bytes=details.log_bytes or 0,
     )
+
+
+def _has_cut_body(run: StoredRun) -> bool:
+    """A webhook's result says so itself, in its last field."""
+    return run.task == WEBHOOK and (run.result or "").endswith(',"truncated":true}')
 
 
 def _result(text: str | None) -> Raw:

@@ -78,7 +78,8 @@ async def test_input_output_and_exit_status(tw, start, tmp_path):
 
     count = await last_run(tw, "count")
     assert count["result"].endswith("99999\n100000\n\0\ufffdend")
-    assert not count["resultTruncated"]
+    assert count["resultTruncated"]
+    assert not (await last_run(tw, "echo", payload=payload))["resultTruncated"]
     failed = await last_run(tw, "fail")
     assert (failed["errorCode"], failed["error"]) == ("exit_3", "exited with status 3\nout\noops")
     assert (await last_run(tw, "crash"))["errorCode"] == "signal_9"
