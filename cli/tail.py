@@ -19,7 +19,7 @@ _OVERLAP = timedelta(seconds=5)
 _Place: TypeAlias = tuple[datetime, int]
 
 
-def polled(ask: Callable[[], T]) -> Iterator[T]:
+def polled(ask: Callable[[], T], pause: Callable[[float], None] = time.sleep) -> Iterator[T]:
     """For ever, its answers. An outage is waited out."""
     away = False
     while True:
@@ -34,7 +34,7 @@ def polled(ask: Callable[[], T]) -> Iterator[T]:
         else:
             away = False
             yield answer
-        time.sleep(POLL_SECONDS)
+        pause(POLL_SECONDS)
 
 
 class Tail:
@@ -49,9 +49,11 @@ class Tail:
         self._floor = _place(recent[back]) if len(recent) > back else (since or EARLIEST, -1)
         self._seen: set[_Place] = set()
 
-    def polls(self, most: int | None = None) -> Iterator[list[Run]]:
+    def polls(
+        self, most: int | None = None, pause: Callable[[float], None] = time.sleep
+    ) -> Iterator[list[Run]]:
         """For ever, the runs that are new, oldest first. An outage is waited out."""
-        return polled(lambda: self._poll(most))
+        return polled(lambda: self._poll(most), pause)
 
     def _poll(self, most: int | None) -> list[Run]:
         found = list(self._runs(start_time=self._floor[0], limit=most))
