@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -11,7 +10,7 @@ import click
 from ..client.answers import Job, Run
 from ..client.blocking_client import Client
 from ..client.errors import TickwheelError
-from ..domain.models import Backfilled
+from ..domain.models import FINISHED, Backfilled
 from ..domain.text.diagnosis import Finding, waiting_reason
 from ..domain.text.phrases import clock, counted, span
 from . import flags
@@ -88,6 +87,8 @@ def await_outcome(client: Client, job: Job, tail: Tail, fire_id: str | None, as_
         headline: str = run.status
         if run.started_at and run.finished_at:
             headline += f" after {span((run.finished_at - run.started_at).total_seconds())}"
+        if run.result_truncated:
+            headline += ", and only this part of its result was kept"
         good, result = run.status == "SUCCEEDED", json_text(run.result, 20_000) or ""
         show_findings([Finding("good" if good else "bad", headline, result, run.error)])
     if run.status != "SUCCEEDED":
@@ -95,24 +96,70 @@ def await_outcome(client: Client, job: Job, tail: Tail, fire_id: str | None, as_
 
 
 def _runs(client: Client, job: Job, tail: Tail) -> Iterator[Run]:
-    """The job's runs as they finish. Says what holds it up, and ends if no more can come."""
-    checked, said, ended = time.monotonic(), set(), None
-    for runs in tail.polls():
-        yield from runs
-        if ended:
-            raise Failure(f"the job is {ended}, and has no more runs to wait for", Exit.UNWELL)
-        if runs or time.monotonic() - checked < _CHECK_SECONDS:
-            continue
-        checked = time.monotonic()
-        with suppress(TickwheelError):  # the next poll meets the same error, and deals with it
-            job = client.get(job)
-            if job.status in ("SUCCEEDED", "FAILED", "CANCELLED"):
-                running = any(client.runs(job, status="RUNNING", limit=1))
-                ended = None if running else job.status
-            elif ((reason := waiting_reason(job)) or job.paused) and reason not in said:
-                said.add(reason)
-                finding = diagnose(client, job)[0]
-                note(f"{finding.headline}. {finding.detail}")
+    """The job's runs as they finish. It ends if no more can come."""
+    watch = _Watch(client, job)
+    for runs in tail.polls(pause=watch.await_change):
+        # A fire that is snoozed has its outcome still to come.
+        yield from (run for run in runs if (run.status, run.error_code) != ("SKIPPED", "snoozed"))
+        if watch.has_ended:
+            message = f"the job is {watch.job.status}, and has no more runs to wait for"
+            raise Failure(message, Exit.UNWELL)
+
+
+class _Watch:
+    """Waits on the server for a job's end, and says meanwhile what holds it up.
+
+    The waits are short, because an attempt can end without its job: before a retry, or if the
+    job recurs.
+    """
+
+    def __init__(self, client: Client, job: Job) -> None:
+        self.job = job
+        self.has_ended = False
+        self._client = client
+        self._has_finished = False  # which it can have while an attempt goes on, after a cancel
+        self._checked = time.monotonic()
+        self._said: set[str | None] = set()
+
+    def await_change(self, step: float) -> None:
+        """Returns when history may have more: at once if the job finishes, else within `step`."""
+        before = self.job
+        try:
+            while True:
+                self.job = job = self._next_look(step)
+                self._has_finished = job.status in FINISHED
+                if self._has_finished:
+                    self.has_ended = not any(self._client.runs(job, status="RUNNING", limit=1))
+                    return
+                if job.last_run != before.last_run:
+                    return
+                self._explain()
+        except TickwheelError:  # the next poll meets the same error, and deals with it
+            time.sleep(step)
+
+    def _next_look(self, step: float) -> Job:
+        if not self._has_finished:
+            until = time.monotonic() + step
+            try:
+                job = self._client.get(self.job, wait=step)
+            except TickwheelError as error:
+                # A node of 0.1.0 has no `wait`, and another may have no room for one.
+                if error.code not in ("invalid", "wait_quota", "unavailable"):
+                    raise
+            else:
+                if job.status in FINISHED or (step := until - time.monotonic()) <= 0:
+                    return job
+        time.sleep(step)
+        return self._client.get(self.job)
+
+    def _explain(self) -> None:
+        if time.monotonic() - self._checked < _CHECK_SECONDS:
+            return
+        self._checked = time.monotonic()
+        if ((reason := waiting_reason(self.job)) or self.job.paused) and reason not in self._said:
+            self._said.add(reason)
+            finding = diagnose(self._client, self.job)[0]
+            note(f"{finding.headline}. {finding.detail}")
 
 
 def _await_backfill(client: Client, job: Job, tail: Tail, done: Backfilled, end: datetime) -> None:
