@@ -55,6 +55,14 @@ def test_rows_with_many_customers_account_for_their_fires(tmp_path):
         assert any(figure["target"] for figure in row["sheet"]["figures"].values())
 
 
+@pytest.mark.timeout(600)
+def test_waiters_are_timed_from_the_end_to_the_answer(tmp_path):
+    done = bench("results", "--scale=0.001", "--runs=1", "--workers=1", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    figures = json.loads((tmp_path / "results.json").read_text())["results"]["sheet"]["figures"]
+    assert figures["one after another: heard after, median"]["values"][0] > 0
+
+
 def test_the_manual_has_every_row():
     manual = (CHECKOUT / "docs/performance.md").read_text()
     assert [name for name in ROWS if f"\n| `{name}` |" not in manual] == []
