@@ -21,8 +21,8 @@ from ...domain.problems import Invalid, OverQuota, Unavailable
 from ...domain.requests import LONGEST_WAIT_SECONDS
 from ...domain.timing.durations import Duration, parse_duration
 from ...store.database import Database
-from ...store.jobs.awaited import finished_or_gone
 from ...store.jobs.lists import read_jobs_of_any_tenant
+from ...store.jobs.waits import finished_or_gone
 from .lookup import job_id_of, no_such
 from .reads import Reads
 from .room import Room

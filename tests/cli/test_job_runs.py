@@ -46,6 +46,16 @@ async def test_a_job_that_ends_without_a_run_ends_the_wait(tw, run):
     assert "the job is CANCELLED" in (await command).stderr
 
 
+async def test_an_attempt_that_goes_on_after_a_cancel_is_waited_for(tw, run):
+    await tw.executor({"t": (task := Task(held=True))})
+    command = asyncio.create_task(run("jobs create t --name j --wait"))
+    await task.started()
+    await tw.delete("/v1/jobs/j")
+    await waiters_reach(tw, 0)
+    task.release()
+    assert "SUCCEEDED" in (await command).stdout
+
+
 async def test_it_works_where_the_node_refuses_to_wait(idle, run, monkeypatch):
     monkeypatch.setattr(waits, "MOST_WAITERS", 0)
     await idle.start_node()

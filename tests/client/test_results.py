@@ -115,7 +115,7 @@ async def test_a_wait_survives_a_restart_and_ends_in_time_without_one(idle, conn
     await waiters_reach(idle, 1)
 
     await idle.stop_nodes()
-    with pytest.raises(TimeoutError, match="could not be read .*cannot connect"):
+    with pytest.raises(TimeoutError, match=r"could not be read .*cannot connect"):
         await client.wait(job, timeout=0.5)
     await idle.start_node(port=port)
     await idle.executor({"t": Task(ANSWER)})

@@ -83,6 +83,16 @@ async def test_news_tells_another_node_of_every_kind_of_end(only_news, two):
     assert await answer(wait_for(two, jobs[0])) == ended[0]
 
 
+async def test_news_tells_of_a_follower_that_ends_without_an_attempt(only_news, two):
+    first = await two.create(**LATER)
+    follower = await two.create(type="t", after={"jobs": [first["jobId"]]})
+    waiting = wait_for(two, follower)
+    await waiters_reach(two, 1)
+    await two.delete(f"/v1/jobs/{first['jobId']}")
+    ended = await answer(waiting)
+    assert (ended["status"], ended["lastRun"]["errorCode"]) == ("CANCELLED", "after")
+
+
 async def test_without_news_the_end_and_a_removal_are_found(no_news, two):
     await two.executor({"t": (task := Task(ANSWER, held=True))})
     job, removed = await two.create_many([{"type": "t"}, LATER])
