@@ -54,9 +54,8 @@ async def test_generated_requests_get_only_documented_answers(tw, tmp_path, know
     await tw.until(job, attempts=1, status="SCHEDULED")
 
     # With names that exist, requests get past the 404, as long as none deletes what they name.
-    (tmp_path / "schemathesis.toml").write_text(
-        '[parameters]\n"path.jobId" = "known"\n"path.name" = "known"\n' if known_names else ""
-    )
+    known = '[parameters]\n"path.jobId" = "known"\n"path.name" = "known"\n"query.wait" = "10ms"\n'
+    (tmp_path / "schemathesis.toml").write_text(known if known_names else "")
     only = ["--include-path-regex=[{]", "--exclude-method=DELETE"] if known_names else []
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{tw.url}/openapi.json", *only),
