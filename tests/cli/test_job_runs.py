@@ -9,9 +9,11 @@ from tests.support.command_line import tickwheel
 from tests.support.installation import FAILURE, PATIENCE
 from tests.support.tasks import Task
 from tests.support.waiters import waiters_reach
+from tickwheel import Snooze
 from tickwheel.cli import tail
 from tickwheel.domain.wire import Outcome
 from tickwheel.gateway.service import waits
+from tickwheel.worker.outcomes import outcome_of_error
 
 
 @pytest.fixture
@@ -54,6 +56,12 @@ async def test_an_attempt_that_goes_on_after_a_cancel_is_waited_for(tw, run):
     await waiters_reach(tw, 0)
     task.release()
     assert "SUCCEEDED" in (await command).stdout
+
+
+async def test_a_snooze_is_not_the_outcome(tw, run):
+    outcomes = iter([outcome_of_error(Snooze("100ms")), Outcome("SUCCEEDED", "42")])
+    await tw.executor({"t": Task(lambda attempt: next(outcomes))})
+    assert (await run("jobs create t --wait")).stdout.endswith("\n  42\n")
 
 
 async def test_it_works_where_the_node_refuses_to_wait(idle, run, monkeypatch):

@@ -35,8 +35,10 @@ def no_news(monkeypatch):
 @pytest.fixture
 async def two(idle):
     """The API is on a node that records nothing."""
-    await idle.start_node()
+    first = (await idle.start_node()).subject
     await idle.start_node(roles="gateway", database_connections=4)
+    # A node sends no news while it thinks that it is alone.
+    await eventually(lambda: len(first.membership.roster.nodes) == 2)
     return idle
 
 
