@@ -29,7 +29,7 @@ MOST_CANDIDATES = 1000
 # A label on fewer jobs than this is the quickest way in, whatever the other filters are.
 FEW_JOBS = 2000
 
-_OF_ANY_TENANT = SQL["read_jobs"].filled(tenant="tenant")
+_OF_ANY_TENANT = SQL["read_jobs"].filled(tenant="tenant", with_logs="true")
 _RUN = [name for name in StoredRun.__struct_fields__ if name not in ("tenant", "job_id")]
 
 
