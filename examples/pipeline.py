@@ -7,7 +7,7 @@ It runs twice: on Monday all goes well, and on Tuesday an export fails. Run it b
 import asyncio
 from dataclasses import dataclass
 
-from tickwheel import AsyncClient, Fail, Job, JobFields, Worker
+from tickwheel import AsyncClient, Context, Fail, Job, JobFields, Worker
 
 ORDERS = {"north": 120, "south": 80, "west": 45}
 
@@ -31,7 +31,8 @@ async def export_orders(payload: Part) -> int:
 
 
 @worker.task("merge_exports")
-async def merge_exports(day: str) -> int:
+async def merge_exports(day: str, ctx: Context) -> int:
+    ctx.progress(0.5, f"adding up {len(ORDERS)} exports")
     files[day]["all"] = sum(files[day][region] for region in ORDERS)
     return files[day]["all"]
 
@@ -64,13 +65,6 @@ def pipeline(day: str) -> list[JobFields]:
     ]
 
 
-async def finished(client: AsyncClient, job: Job) -> Job:
-    while job.status not in ("SUCCEEDED", "FAILED", "CANCELLED"):
-        await asyncio.sleep(0.1)
-        job = await client.get(job)
-    return job
-
-
 def outcome(job: Job) -> object:
     run = job.last_run
     if run is None or run.status == "SKIPPED":
@@ -83,7 +77,7 @@ async def main() -> None:
         await worker.ready()
         for day in ("monday", "tuesday"):
             for created in await client.create_many(pipeline(day)):
-                job = await finished(client, created)
+                job = await client.wait(created, timeout=60)
                 print(f"{job.name} {job.status}: {outcome(job)}")
 
 
