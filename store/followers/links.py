@@ -9,7 +9,7 @@ from ...domain.jobs.job import NewJob, StoredJob
 from ...domain.jobs.predecessors import Predecessor
 from ..jobs.definitions import UNREADABLE, read_schedule
 from ..session import Session
-from ..statements import listed, statements_of
+from ..statements import column, listed, statements_of
 
 SQL = statements_of(__file__)
 
@@ -80,10 +80,14 @@ async def first_awaited(session: Session, job_ids: Sequence[str]) -> Link | None
 
 
 async def awaited_by(session: Session, jobs: Sequence[StoredJob], most: int) -> dict[str, Awaited]:
-    """For those of one tenant's jobs that wait for others, with `most` names each."""
-    if not (job_ids := [job.id for job in jobs if job.is_follower and not job.finished]):
+    """For those of the jobs that wait for others, with `most` names each."""
+    if not (jobs := [job for job in jobs if job.is_follower and not job.finished]):
         return {}
     rows = await session.rows(
-        SQL["awaited_by"], Awaited, tenant=jobs[0].tenant, job_ids=job_ids, most=most
+        SQL["awaited_by"],
+        Awaited,
+        tenants=column(jobs, "tenant"),
+        job_ids=column(jobs, "id"),
+        most=most,
     )
     return {row.job_id: row for row in rows}

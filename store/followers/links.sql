@@ -61,5 +61,5 @@ SELECT wanted.job_id::text, f.awaited, ARRAY(
     SELECT coalesce((SELECT name FROM jobs WHERE id = link.job_id), link.job_id::text)
     FROM follows link WHERE follower_id = wanted.job_id AND waits ORDER BY link.job_id LIMIT :most
 ) AS names
-FROM unnest(:job_ids::uuid[]) AS wanted (job_id), LATERAL (
-    SELECT awaited FROM followers WHERE tenant = :tenant AND job_id = wanted.job_id LIMIT 1) f;
+FROM unnest(:tenants::text[], :job_ids::uuid[]) AS wanted (tenant, job_id), LATERAL (
+    SELECT awaited FROM followers WHERE tenant = wanted.tenant AND job_id = wanted.job_id LIMIT 1) f;

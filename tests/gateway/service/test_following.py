@@ -4,6 +4,9 @@ import pytest
 
 from tests.support.pipelines import after, all_counted, start_tasks, story
 from tests.support.tasks import now, refusal, time_of
+from tickwheel.domain.claiming.roster import Roster
+from tickwheel.gateway.service.views import job_views
+from tickwheel.store.jobs.lists import read_jobs_of_any_tenant
 
 NEVER, RAN = {"type": "never"}, ("SUCCEEDED", [("SUCCEEDED", None)])
 UNKNOWN = "0190a000-0000-7000-8000-000000000000"
@@ -185,3 +188,16 @@ async def test_a_stored_after_that_cannot_be_read_is_left_and_the_job_still_foll
     assert (await tw.job(job))["waiting"]["reason"] == "jobs"
     await tw.delete("/v1/jobs/a")
     assert await story(tw, job) == RAN
+
+
+async def test_followers_of_several_tenants_that_are_read_together_all_say_that_they_wait(tw):
+    job_ids = []
+    for api in (tw, await tw.tenant("other")):
+        _, job = await api.create_many([NEVER | {"name": "a"}, after("a")])
+        job_ids.append(job["jobId"])
+
+    async with tw.db.session() as session:
+        rows = await read_jobs_of_any_tenant(session, job_ids)
+        views = await job_views(session, rows, Roster([], [], []))
+
+    assert [view.waiting.detail for view in views] == ["`a` has not finished"] * 2
