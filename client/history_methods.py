@@ -81,6 +81,11 @@ class HistoryMethods:
         **filters: Unpack[Filters],
     ) -> Call[Counted]:
         """Remove dead letters for good: up to 1,000 `fire_ids`, those that match, or `all`."""
+        # A list takes an empty filter for none. Here an unset variable would widen what is lost.
+        for name, value in {"error_code": error_code, **filters}.items():
+            if isinstance(value, str) and not value.strip():
+                detail = f"the filter `{name}` is empty: give it a value, or leave it out"
+                raise TickwheelError(detail, "invalid")
         job_id = None if job is None else job_ref(job)
         query = filter_fields(
             filters, job_id=job_id, error_code=error_code, all=all, dry_run=dry_run

@@ -4,9 +4,10 @@ import click
 
 from ...client.answers import Job
 from ...client.blocking_client import Client
+from ...domain.problems import quoted
 from ...domain.text.phrases import counted
 from .. import confirming, flags
-from ..connection import connect
+from ..connection import Exit, Failure, connect, unless_absent
 from ..output import json_option, say, show_json
 from ..progress import progress
 
@@ -33,13 +34,20 @@ def erase(
     if ask:
         effects = "; ".join(_effect(client.erase(ref, dry_run=True)) for ref in refs)
         confirming.confirm(f"This {effects}. Go on?")
+    # One that is gone must not stop the rest, or a command that broke off could not be repeated.
+    absent: list[str] = []
     for ref in refs:
-        with progress("Erasing", None):
+        job = None
+        with unless_absent(), progress("Erasing", None):
             job = client.erase(ref, dry_run=dry_run)
-        if as_json:
+        if job is None:
+            absent.append(ref)
+        elif as_json:
             show_json(job)
         else:
             say(f"{_effect(job)[:1].upper()}{_effect(job)[1:]}.")
+    if absent and not ask:  # else each was there, and went with an earlier one
+        raise Failure(f"there is no job {', '.join(map(quoted, absent))}", Exit.NOT_FOUND)
 
 
 def _erase_labelled(

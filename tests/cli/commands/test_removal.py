@@ -44,6 +44,16 @@ async def test_erasing_asks_first(tw, run):
     assert (await run("jobs", "erase", *LABEL)).stdout == "Erased 0 jobs.\n"
 
 
+async def test_an_erase_that_broke_off_can_be_repeated(tw, run):
+    await run("jobs", "erase", "a", "--yes")
+    assert "no job `a`" in (await run("jobs", "erase", "a", "b", "--yes", status=3)).stderr
+    (left,) = await tw.all("/v1/jobs")
+    await tw.create(**LATER, name="d")
+
+    await run("jobs", "erase", "c", left["jobId"], "d", stdin="y\n")
+    assert await tw.all("/v1/jobs") == []
+
+
 async def test_discarding_asks_first_and_a_dead_job_can_be_corrected(tw, run):
     await tw.executor({"t": Task(FAILURE)})
     for name in "xyz":
@@ -53,6 +63,8 @@ async def test_discarding_asks_first_and_a_dead_job_can_be_corrected(tw, run):
 
     assert "replay" in (await run("jobs", "edit", "x", "--payload", "1")).stderr
     await discard(status=2)
+    for unset in ("--type", "--error-code"):
+        assert "is empty" in (await discard(unset, "", "--since", "1d", "-y", status=2)).stderr
     await discard("--all", stdin="n\n", status=1)
     assert (await discard("--all", "--dry-run")).stdout == "Would discard 3 dead letters.\n"
     assert "Discarded 1 dead letter." in (await discard(letter["fireId"], stdin="y\n")).stdout
