@@ -75,7 +75,9 @@ def run_row(run: Run) -> list[object]:
     started, finished = run.started_at, run.finished_at
     late = started and run.attempt == 1 and span((started - run.scheduled_for).total_seconds())
     took = started and finished and span((finished - started).total_seconds())
-    outcome = gist(run.error) or json_text(run.result, 100) or progress_words(run.progress)
+    outcome = gist(run.error) or json_text(run.result, 100)
+    if not (outcome or finished):
+        outcome = progress_words(run.progress)
     if run.result_truncated and not run.error:
         outcome = f"(cut) {outcome}"
     status = status_cell(run.status)

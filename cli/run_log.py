@@ -47,24 +47,26 @@ def find_run(
 
 
 def show_log(run: Run) -> None:
-    if not _show_since(run, 0):
+    printer = _Printer()
+    printer.show_new(run)
+    if not printer.shown:
         note(_NO_LOG)
 
 
 def follow_log(client: Client, run: Run) -> None:
     """Progress and the outcome go to stderr."""
-    shown, progress, run_id = 0, None, run.run_id
+    printer, progress, run_id = _Printer(), None, run.run_id
     for now in polled(lambda: _search(client, run.job_id, lambda other: other.run_id == run_id)):
         if now is None:
             raise Failure(f"the run {run_id} is no longer in history", Exit.NOT_FOUND)
-        shown = _show_since(now, shown)
+        printer.show_new(now)
         if (words := progress_words(now.progress)) and words != progress:
-            note(f"Progress: {words}")
+            printer.remark(f"Progress: {words}")
             progress = words
         if now.finished_at:
-            if not shown:
+            if not printer.shown:
                 note(_NO_LOG)
-            note(f"Attempt {now.attempt} has ended: {now.status}")
+            printer.remark(f"Attempt {now.attempt} has ended: {now.status}")
             return
 
 
@@ -87,15 +89,29 @@ def _search(client: Client, job_id: str, fits: Callable[[Run], bool]) -> Run | N
     return None
 
 
-def _show_since(run: Run, shown: int) -> int:
-    """Prints what follows the first `shown` bytes, and gives how many are shown then."""
-    if (new := run.log_bytes - shown) <= 0:
-        return shown
-    kept = (run.log or "").encode()
-    if new > len(kept):
-        note(f"… {new - len(kept):,} bytes are left out")
-    click.echo(_harmless(kept[-new:].decode(errors="ignore")), nl=False)
-    return run.log_bytes
+class _Printer:
+    """Prints each part of a run's log once. A remark gets a line of its own."""
+
+    def __init__(self) -> None:
+        self.shown = 0  # bytes
+        self._within_line = False
+
+    def show_new(self, run: Run) -> None:
+        if (new := run.log_bytes - self.shown) <= 0:
+            return
+        kept = (run.log or "").encode()
+        if new > len(kept):
+            self.remark(f"… {new - len(kept):,} bytes are left out")
+        if text := _harmless(kept[-new:].decode(errors="ignore")):
+            click.echo(text, nl=False)
+            self._within_line = not text.endswith("\n")
+        self.shown = run.log_bytes
+
+    def remark(self, text: str) -> None:
+        if self._within_line:
+            click.echo(err=True)
+            self._within_line = False
+        note(text)
 
 
 def _harmless(text: str) -> str:

@@ -28,13 +28,14 @@ async def loop(ctx):
     hang(ctx)
 
 worker.task("quiet")(lambda: None)
+worker.task("brief")(lambda ctx: ctx.progress(0.4))
 """
 COMMANDS = r"""
 commands:
   steps: |
     printf 'one\033[2J\tx\r\303'
     until [ -e go ]; do sleep 0.05; done
-    printf '\251 two\0\n'
+    printf '\251 two\0'
   stubborn: trap 'echo stopped; exit' TERM; echo started; sleep 600 & wait
   long: seq 100000
 """
@@ -124,3 +125,9 @@ async def test_a_run_without_a_log_says_how_to_get_one(tw, start, cli):
     start("worker", "tasks")
     await tw.finished(job)
     assert "keep_log=True" in (await cli("runs", "log", "n")).stderr
+
+
+async def test_the_last_progress_of_a_finished_run_does_not_pose_as_its_result(tw, start, cli):
+    start("worker", "tasks")
+    await tw.finished(await tw.create(type="brief", name="n"))
+    assert (await cli("runs", "list")).stdout.split()[-2:] == ["n", "-"]
