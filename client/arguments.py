@@ -144,11 +144,11 @@ def seconds_of(duration: Duration, field: str) -> float:
         raise TickwheelError(problem.detail, problem.code, field=problem.field) from None
 
 
-def job_ref(job: JobRef) -> str:
+def job_ref(job: JobRef, field: str = "job") -> str:
     text = job.job_id if isinstance(job, Job) else str(job) if isinstance(job, UUID) else job
     if not isinstance(text, str):
         raise TypeError(f"expected a job, its id or its name, not {text!r}")
-    return as_uuid(text) or path_name(text, "job")
+    return as_uuid(text) or path_name(text, field)
 
 
 def path_task(task: str) -> str:
@@ -178,7 +178,7 @@ def _after(after: Any) -> object:
     if "jobs" in fields:  # else the server says what is missing
         jobs = fields["jobs"]
         several = isinstance(jobs, Iterable) and not isinstance(jobs, str)
-        fields["jobs"] = [job_ref(job) for job in (jobs if several else [jobs])]
+        fields["jobs"] = [job_ref(job, "after") for job in (jobs if several else [jobs])]
     return fields
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..domain.models import Mistake
 from ..domain.text.phrases import gist
+from ..domain.text.printable import printable
 from .answers import Job
 
 
@@ -46,7 +47,7 @@ class JobFailed(TickwheelError):
         detail = f"the job `{job.name or job.job_id}` {'was cancelled' if cancelled else 'failed'}"
         # The error of an attempt before a cancel is not why the job has ended.
         if run and run.error and (not cancelled or run.status == "SKIPPED"):
-            detail += f": {gist(run.error)}"
+            detail += f": {printable(gist(run.error))}"
         super().__init__(detail, "job_cancelled" if cancelled else "job_failed")
         self.job = job
 

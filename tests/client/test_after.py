@@ -37,7 +37,11 @@ async def test_after_takes_jobs_in_every_form(client):
 
 
 async def test_a_wrong_after_is_refused(client):
-    for given, cause in [([], "at least 1"), ({"when": "failed"}, "`after.jobs` is missing")]:
+    for given, cause in [
+        ([], "at least 1"),
+        ({"when": "failed"}, "`after.jobs` is missing"),
+        ("a,b", "`after` `a,b` contains"),
+    ]:
         with pytest.raises(TickwheelError, match=cause):
             await client.create("t", after=given)
     with pytest.raises(TypeError, match="expected a job"):

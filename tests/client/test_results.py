@@ -130,3 +130,10 @@ async def test_waits_do_not_use_up_the_connections_of_an_async_client(tw):
         await waiters_reach(tw, 150)
         await client.cancel(job)
         assert {job.status for job in await waiting} == {"CANCELLED"}
+
+
+async def test_a_jobs_error_cannot_act_on_the_terminal_of_its_waiter(tw, client):
+    await tw.executor({"t": Task(Outcome("FAILED", None, "no\x1b[2J", "broken"))})
+    with pytest.raises(JobFailed) as raised:
+        await client.result(await client.create("t", max_retries=0), timeout=PATIENCE)
+    assert str(raised.value).endswith(r"failed: no\x1b[2J")
