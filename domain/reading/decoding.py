@@ -14,6 +14,7 @@ from msgspec import Raw, Struct
 from msgspec import inspect as shapes
 
 from ..problems import Invalid, Mistakes, Problem, Unreadable, quoted
+from ..requests import DiscardQuery
 from .aliases import canonical_name
 from .crowding import check_crowding
 from .encoding import as_text
@@ -41,7 +42,10 @@ def decode_fields(body: bytes) -> dict[str, Raw]:
 
 
 def decode_query(query: bytes, kind: type[S]) -> S:
-    """A parameter with no value counts as not given, which is how forms send an empty box."""
+    """A parameter with no value counts as not given, which is how forms send an empty box.
+
+    A discard refuses one: it would take more than was meant, for good.
+    """
     if not query:
         return decode(b"{}", kind) if kind.__struct_fields__ else kind()
     try:
@@ -58,6 +62,8 @@ def decode_query(query: bytes, kind: type[S]) -> S:
     for name, texts in given.items():
         if canonical := found.of(canonical_name, name, known, "", "parameter"):
             try:
+                if kind is DiscardQuery and not all(texts):
+                    raise Invalid(f"`{name}` is empty: give it a value, or leave it out")
                 if (value := _query_value(name, texts, known[canonical].shape)) is not None:
                     values[name] = Raw(msgspec.json.encode(value))
             except Invalid as problem:

@@ -79,3 +79,9 @@ async def test_a_correction_cannot_revive_a_job_and_needs_a_dead_letter(tw, task
     assert await refusal(tw, "POST", "/v1/jobs/a/pause") == finished
     await tw.delete(PATH, jobId="a")
     assert await refusal(tw, "PATCH", "/v1/jobs/a", {"payload": 1}) == finished
+
+
+@pytest.mark.parametrize("query", ["jobId=&type=t", "fireId=&all=true", "type=t&label=%20"])
+async def test_an_empty_filter_is_refused_since_more_would_go_than_was_meant(tw, task, query):
+    assert await refusal(tw, "DELETE", f"{PATH}?{query}") == (422, "invalid")
+    assert await left(tw) == "abcdefgh"
