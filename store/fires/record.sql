@@ -50,6 +50,7 @@ WITH ending AS (
         bool_or(status IN ('FAILED', 'TIMED_OUT'))
             FILTER (WHERE started_at IS NOT NULL AND status <> 'SKIPPED')
             OVER job AS attempt_failed,
+        bool_and(status <> 'SUCCEEDED') FILTER (WHERE started_at IS NOT NULL) OVER job AS undone,
         bool_or(dead) OVER job AS dead, bool_or(notice >= 'dropped') OVER job AS superseded
     FROM ended WINDOW job AS (PARTITION BY job_id ORDER BY position)
 ), concluded AS (
@@ -57,14 +58,16 @@ WITH ending AS (
         last_failure = CASE WHEN e.status IN ('FAILED', 'TIMED_OUT') THEN e.run
                             ELSE j.last_failure END,
         last_attempt_failed = coalesce(e.attempt_failed, j.last_attempt_failed),
-        attempts = now.attempts, failing = now.failing,
+        attempts = now.attempts, failing = now.failing, left_undone = now.undone,
         status = CASE WHEN NOT now.done THEN j.status WHEN e.ends_as IS NOT NULL THEN e.ends_as
-                      WHEN now.failing OR now.attempts = 0 THEN 'FAILED' ELSE 'SUCCEEDED' END,
+                      WHEN now.failing OR now.undone OR now.attempts = 0 THEN 'FAILED'
+                      ELSE 'SUCCEEDED' END,
         finished_at = CASE WHEN now.done THEN statement_timestamp() ELSE j.finished_at END,
         holds_name = j.holds_name AND NOT now.done
     FROM latest e, LATERAL (
         SELECT ctid AS address, failing AS was_failing,
             e.dead OR failing AND e.status <> 'SUCCEEDED' AS failing,
+            coalesce(e.undone, left_undone OR last_attempt_failed) AS undone,
             CASE WHEN e.started_at IS NULL THEN attempts ELSE e.attempts END AS attempts,
             finished_at IS NULL AND NOT EXISTS (
                 SELECT FROM fires WHERE job_id = e.job_id OFFSET e.removed)
@@ -124,7 +127,8 @@ WITH ended AS (
         'SUCCEEDED', false, split_part(lane, ' ', 1), task, worker_id, result
     FROM ended
 ), concluded AS (
-    UPDATE jobs j SET last_status = 'SUCCEEDED', last_attempt_failed = false, attempts = e.attempts,
+    UPDATE jobs j SET last_status = 'SUCCEEDED', last_attempt_failed = false, left_undone = false,
+        attempts = e.attempts,
         last_run = ROW(e.fence, e.task, e.scheduled_for, e.started_at, statement_timestamp(),
             e.attempts, 'SUCCEEDED', 1, e.worker_id, e.result, false, NULL, NULL)::run,
         status = CASE WHEN e.was_last AND j.finished_at IS NULL THEN 'SUCCEEDED' ELSE j.status END,

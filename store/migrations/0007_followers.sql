@@ -3,7 +3,9 @@ ALTER TABLE jobs
     -- Others wait for its first ending, which therefore goes into `endings`.
     ADD COLUMN followed boolean NOT NULL DEFAULT false,
     -- Set when a finished job gets another fire. Until then its status tells.
-    ADD COLUMN first_ending job_status;
+    ADD COLUMN first_ending job_status,
+    -- The latest attempt ended otherwise than in a success, be it by a snooze.
+    ADD COLUMN left_undone boolean NOT NULL DEFAULT false;
 
 CREATE FUNCTION is_skip_by_after(run run) RETURNS boolean IMMUTABLE
 RETURN coalesce(run.status = 'SKIPPED' AND run.error_code = 'after', false);

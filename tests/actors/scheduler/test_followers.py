@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.installation import SUCCESS, eventually
+from tests.support.installation import FAILURE, SUCCESS, eventually
 from tests.support.pipelines import after, all_counted, all_finished, start_tasks, story
-from tests.support.tasks import QUICK, runs_reach, time_of
+from tests.support.tasks import QUICK, Task, runs_reach, time_of
+from tickwheel.domain.wire import Outcome
 from tickwheel.store.followers.countdown import pass_on_endings
 
 BAD = {"type": "bad", "maxRetries": 0}
@@ -169,6 +170,31 @@ async def test_a_job_that_misses_its_deadline_has_failed(tw):
     late = {"type": "never", "name": "a", "deadline": "100ms"}
     _, job = await tw.create_many([late, after("a", when="failed")])
     assert await story(tw, job) == RAN
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        FAILURE,
+        Outcome("FAILED", error="later", error_code="snoozed", retry_after=3600, snoozed=True),
+    ],
+    ids=["failed", "snoozed"],
+)
+async def test_an_attempt_before_a_reschedule_does_not_make_a_missed_deadline_a_success(
+    tw, outcome
+):
+    await start_tasks(tw)
+    await tw.executor({"tried": Task(outcome)})
+    first, job = await tw.create_many(
+        [{"type": "tried", "name": "a", "backoff": {"initial": "1h"}}, after("a")]
+    )
+    await runs_reach(tw, first, 1)
+    await tw.put("/v1/holds/tried", {})
+
+    await tw.patch("/v1/jobs/a", {"schedule": {"delay": "0s"}, "deadline": "1s"})
+
+    assert await story(tw, job) == FAILED
+    assert (await tw.job(first))["status"] == "FAILED"
 
 
 async def test_the_deadline_counts_from_when_it_became_free_also_after_an_edit(tw):
