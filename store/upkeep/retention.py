@@ -3,9 +3,11 @@
 No step waits for a row lock. What is locked is passed over, and found by the next pass.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from uuid import UUID
 
 from ..session import Session
@@ -14,6 +16,8 @@ from ..statements import Statement, statements_of
 SQL = statements_of(__file__)
 
 STEP = 1000
+# A step ends early once its jobs follow so many others, since each link is a row to remove.
+LINKS = 20_000
 EVENTS_KEPT = 100
 
 # Gives the transaction of the next step, when it is time for one.
@@ -30,12 +34,13 @@ async def remove_finished_jobs(steps: Steps, kept: timedelta) -> None:
     while True:
         async with steps() as session:
             rows = await session.records(SQL["lock_old_jobs"], **after, kept=kept, step=STEP)
-            if rows:
+            taken = rows[: 1 + bisect_left(list(accumulate(row["links"] for row in rows)), LINKS)]
+            if taken:
                 # A new statement, to see what was committed just before the locks were had.
-                await remove_jobs(session, [row["id"] for row in rows])
-        if len(rows) < STEP:
+                await remove_jobs(session, [row["id"] for row in taken])
+        if len(taken) == len(rows) < STEP:
             return
-        after = dict(rows[-1])
+        after = {name: taken[-1][name] for name in after}
 
 
 async def remove_jobs(session: Session, job_ids: Sequence[str | UUID]) -> None:

@@ -1,7 +1,8 @@
 -- No statement here waits for a row. `step` is the most rows that one may remove.
 
 -- name: lock_old_jobs
-SELECT finished_at, id FROM jobs
+-- An id takes 39 bytes of `after`, and measuring that does not read it.
+SELECT finished_at, id, coalesce(octet_length(after), 0) / 39 AS links FROM jobs
 WHERE (finished_at, id) > (:finished_at, :id) AND finished_at < now() - :kept::interval
 ORDER BY finished_at, id LIMIT :step FOR UPDATE SKIP LOCKED;
 

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from itertools import pairwise
 
 import asyncpg
 import pytest
@@ -13,6 +14,7 @@ from tests.support.installation import FAILURE, SUCCESS, Api, eventually
 from tests.support.pipelines import after, all_finished, start_tasks, story
 from tests.support.tasks import Task, now, time_of
 from tickwheel.store.followers.countdown import pass_on_endings
+from tickwheel.store.upkeep import retention
 from tickwheel.store.upkeep.retention import remove_finished_jobs
 
 RAN = "SUCCEEDED", [("SUCCEEDED", None)]
@@ -176,6 +178,26 @@ async def test_endings_count_although_their_jobs_have_left_retention(idle):
     assert await story(idle, job) == RAN
     await remove_finished_jobs(idle.db.transaction, timedelta(0))
     assert not await idle.sql("SELECT FROM jobs UNION ALL SELECT FROM follows")
+
+
+async def test_retention_removes_followers_of_many_jobs_a_few_at_a_time(idle, monkeypatch):
+    monkeypatch.setattr(retention, "LINKS", 100)
+    await idle.start_node(roles="gateway")
+    jobs = await idle.create_many([{"type": "never"}] * 50)
+    await idle.create_many([after(*jobs, labels={"a": "b"})] * 20)
+    await idle.delete("/v1/jobs", label="a:b")
+    left = [1000]
+
+    @asynccontextmanager
+    async def step():
+        async with idle.db.transaction() as session:
+            yield session
+        left.append(len(await idle.sql("SELECT FROM follows")))
+
+    await remove_finished_jobs(step, timedelta(0))
+
+    assert left[-1] == 0
+    assert max(before - then for before, then in pairwise(left)) <= 150
 
 
 async def test_two_nodes_that_both_pass_on_endings_count_each_once(idle):
