@@ -63,6 +63,8 @@ def run_command(command: str, payload: Raw, ctx: Context) -> str | Cut | None:
             _signal(shell, signal.SIGTERM)
             pipes.pump(lambda: time.monotonic() > deadline or not _signal(shell, 0))
             _signal(shell, signal.SIGKILL)
+            # Its last words may be in the pipe, which a process outside its group can keep open.
+            pipes.drain()
     output = pipes.tail.decode(errors="replace")
     excerpt = output[-_LONGEST_EXCERPT:].rstrip()
     if ctx.cancelled:
@@ -152,6 +154,11 @@ class _Pipes(selectors.PollSelector):
         while not until():
             for key, _ in self.select(POLL):
                 key.data()
+
+    def drain(self) -> None:
+        """Reads what has been written so far."""
+        if any(key.fileobj is self._stdout for key, _ in self.select(0)):
+            self._read()
 
     def _write(self) -> None:
         try:

@@ -78,6 +78,8 @@ def held_jobs_run(case: Case) -> Iterator[str]:
         job, times = case.jobs.get(order.job_id), order.changes[0].times
         if not job or not times or times.step or change_of(order, "cancel"):
             continue
+        if any(first.error_code == "after" for first, *_ in case.fires_of(order)):
+            continue  # a follower that was skipped
         if job.status not in ("SUCCEEDED", "FAILED") or not case.attempts_of(order):
             holds = (hold for hold in case.evidence.holds if hold.covers(job.type))
             if hold := next((hold for hold in holds if hold.lifted >= times.first / 1000), None):

@@ -103,7 +103,7 @@ async def test_no_change_is_made_under_a_foreign_tag(tw, method, path, body):
 
 async def test_unknown_routes_and_methods_are_problems(tw):
     assert "/docs" in problem(await tw.request("GET", "/v2/jobs"), 404)["detail"]
-    answer = await tw.request("PATCH", "/v1/jobs")
+    answer = await tw.request("PUT", "/v1/jobs")
     assert problem(answer, 405)["code"] == "method_not_allowed"
     assert {"GET", "POST", "DELETE"} <= set(answer.headers["allow"].split(", "))
 

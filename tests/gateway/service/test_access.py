@@ -59,6 +59,8 @@ async def test_a_read_only_key_reads_and_previews_and_changes_nothing(tw):
         ("PATCH", "/v1/jobs/n", {"payload": 1}),
         ("DELETE", "/v1/jobs/n", None),
         ("DELETE", "/v1/jobs?label=a:b", None),
+        ("PATCH", "/v1/jobs?label=a:b", {"paused": True}),
+        ("DELETE", "/v1/dead-letters?all=true", None),
         *(("POST", f"/v1/jobs/n/{action}", None) for action in ("pause", "resume", "trigger")),
         ("POST", "/v1/jobs/n/backfill", day),
         ("POST", "/v1/dead-letters/replay", {"all": True}),

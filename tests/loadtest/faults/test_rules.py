@@ -107,7 +107,12 @@ class History:
         self.run("neighbour", 100, 101)
         self.job("merge", after=After(["plain", "crashed"], "succeeded"))
         self.run("merge", 108.5, 109)
-        self.job("unrun", status="FAILED", after=After(["failing", "cancelled"], "succeeded"))
+        self.job(
+            "unrun",
+            status="FAILED",
+            task=HELD_TASK,
+            after=After(["failing", "cancelled"], "succeeded"),
+        )
         self.run("unrun", 101.5, None, 102, **AFTER)
         self.job("clean-up", after=After(["unrun"], "failed"))
         self.run("clean-up", 102, 103)
