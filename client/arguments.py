@@ -15,12 +15,13 @@ from ..domain.requests import JobRequest
 from ..domain.schedule import Schedule
 from ..domain.timing.durations import format_duration, parse_duration
 from .errors import TickwheelError
+from .handles import Handle
 
 Time: TypeAlias = datetime | str
 Duration: TypeAlias = timedelta | str | float
 Labels: TypeAlias = Mapping[str, str]
-JobRef: TypeAlias = Job | str | UUID
-"""A job, its id or its name."""
+JobRef: TypeAlias = Job | Handle[Any] | str | UUID
+"""A job, its handle, its id or its name."""
 
 
 class AfterFields(TypedDict):
@@ -55,15 +56,9 @@ class ScheduleFields(TypedDict, total=False):
     schedule: Schedule | Mapping[str, Any] | None
 
 
-class JobOptions(ScheduleFields, total=False):
-    """None gives a field its default."""
+class TaskOptions(TypedDict, total=False):
+    """What a task can set for all the jobs that are made through it."""
 
-    target: str | None
-    method: str | None
-    headers: Mapping[str, str] | None
-    payload: object
-    body: str | None
-    signing_secret: str | None
     labels: Labels | None
     max_retries: int | None
     backoff: BackoffFields | Backoff | None
@@ -74,8 +69,34 @@ class JobOptions(ScheduleFields, total=False):
     limit_name: str | None
     limit_key: str | int | UUID | None
     priority: int | None
+
+
+class _OwnOptions(TaskOptions, ScheduleFields, total=False):
     paused: bool
     after: JobRef | Iterable[JobRef] | AfterFields | After | None
+
+
+class ManyOptions(_OwnOptions, total=False):
+    idempotency_key: str | None
+
+
+class EnqueueOptions(ManyOptions, total=False):
+    name: str | None
+
+
+class PutOptions(_OwnOptions, total=False):
+    if_version: int | None
+
+
+class JobOptions(_OwnOptions, total=False):
+    """None gives a field its default."""
+
+    target: str | None
+    method: str | None
+    headers: Mapping[str, str] | None
+    payload: object
+    body: str | None
+    signing_secret: str | None
 
 
 class JobFields(JobOptions, total=False):
@@ -116,6 +137,14 @@ def job_body(fields: Mapping[str, object] | JobRequest) -> JobRequest | dict[str
     return body
 
 
+def check_task_options(options: Mapping[str, object]) -> None:
+    for name in options.keys() & JobFields.__optional_keys__ - TaskOptions.__optional_keys__:
+        raise TypeError(
+            f"{name!r} belongs to one job, not to a task: give it to `enqueue` or `put`"
+        )
+    _check_names(options, TaskOptions.__optional_keys__)
+
+
 def schedule_body(fields: Mapping[str, object]) -> object:
     _check_names(fields, ScheduleFields.__optional_keys__)
     return _schedule(fields) or {}
@@ -145,7 +174,9 @@ def seconds_of(duration: Duration, field: str) -> float:
 
 
 def job_ref(job: JobRef, field: str = "job") -> str:
-    text = job.job_id if isinstance(job, Job) else str(job) if isinstance(job, UUID) else job
+    if isinstance(job, Job | Handle):
+        job = job.job_id
+    text = str(job) if isinstance(job, UUID) else job
     if not isinstance(text, str):
         raise TypeError(f"expected a job, its id or its name, not {text!r}")
     return as_uuid(text) or path_name(text, field)

@@ -13,6 +13,7 @@ from .results import Wait
 from .rule_methods import RuleMethods
 
 T = TypeVar("T")
+Kind = TypeVar("Kind", bound="BaseClient")
 
 CONNECT_TIMEOUT = 5.0
 
@@ -43,6 +44,14 @@ class BaseClient(JobMethods, BulkMethods, HistoryMethods, RuleMethods):
     def url(self) -> str:
         """Where calls go."""
         return self._address().url
+
+    def _as(self, kind: type[Kind]) -> Kind:
+        """This client, or one of the other kind with its settings."""
+        if isinstance(self, kind):
+            return self
+        return kind(
+            *self._given, timeout=self._timeout, retries=self._retries, raw_json=self._raw_json
+        )
 
     def _address(self) -> Address:
         self._found = self._found or find_address(*self._given)

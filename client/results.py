@@ -13,6 +13,7 @@ from .answers import Job
 from .arguments import Duration, JobRef, job_ref, seconds_of
 from .calls import Call, NoAnswer, Request, Response, Tries
 from .errors import JobFailed, TickwheelError
+from .handles import Handle
 from .job_methods import read_job
 
 FIRST_PAUSE = 0.1
@@ -39,7 +40,7 @@ class Wait:
         self._tries_of = tries_of
         # A name may pass to another job, and a wrong URL must not be tried for ever. So the waiting
         # begins only when the job has been seen.
-        self._seen = isinstance(job, AnyJob)
+        self._seen = isinstance(job, AnyJob | Handle)
         self._retries = retries
         self._setbacks = 0
 

@@ -12,6 +12,7 @@ __all__ = [
     "Client",
     "Context",
     "Fail",
+    "Handle",
     "Hold",
     "Job",
     "JobFailed",
@@ -33,6 +34,7 @@ _MODULES = {
     "Client": "client.blocking_client",
     "Context": "worker.context",
     "Fail": "worker.steering",
+    "Handle": "client.handles",
     "Hold": "domain.models",
     "Job": "client.answers",
     "JobFailed": "client.errors",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from tickwheel.client.async_client import AsyncClient
     from tickwheel.client.blocking_client import Client
     from tickwheel.client.errors import JobFailed, TickwheelError
+    from tickwheel.client.handles import Handle
     from tickwheel.domain.models import Hold, Limit, PerKey, Progress, TaskInfo, Waiting
     from tickwheel.worker.context import Context
     from tickwheel.worker.steering import Fail, Retry, Snooze

@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from inspect import Parameter
 from types import SimpleNamespace
@@ -29,7 +29,7 @@ class TaskFunction:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._name = name = getattr(function, "__qualname__", repr(function))
+        self._name = name = _name_of(function)
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise Invalid(f"the task `{name}` yields, so it would never run: return a value")
@@ -75,7 +75,8 @@ class TaskFunction:
         has_default = parameter.default is not Parameter.empty
         is_option = has_default and parameter.kind is Parameter.KEYWORD_ONLY
         if self._decode is None and (parameter.name == "payload" or not is_option):
-            self._decode, self._default = self._decoder_for(parameter), parameter.default
+            self._decode = _decoder_for(self._function, parameter.annotation, f"`{parameter.name}`")
+            self._default = parameter.default
             return 0
         if has_default:
             return None
@@ -84,18 +85,32 @@ class TaskFunction:
             "payload and `ctx`, so gather its inputs in one dataclass or dict"
         )
 
-    def _decoder_for(self, parameter: Parameter) -> Callable[[Raw], Any]:
-        annotation = Any if parameter.annotation is Parameter.empty else parameter.annotation
-        # Only this annotation is resolved: the others may be imported for type checkers alone.
-        holder = SimpleNamespace(__annotations__={"payload": annotation})
-        try:
-            hints = typing.get_type_hints(holder, _globals_of(self._function), include_extras=True)
-            return payload_decoder(hints["payload"])
-        except NameError as error:
-            reason = f"{error}: define or import it at the top level of the module"
-        except (TypeError, AttributeError, SyntaxError) as error:
-            reason = str(error)
-        raise Invalid(f"the task `{self._name}` cannot decode `{parameter.name}`: {reason}")
+
+def result_decoder(function: Callable[..., Any]) -> Callable[[Raw], Any]:
+    """Reads a stored result as what `function` says that it returns."""
+    return _decoder_for(function, inspect.signature(function).return_annotation, "its result")
+
+
+def _decoder_for(
+    function: Callable[..., Any], annotation: object, what: str
+) -> Callable[[Raw], Any]:
+    # Only this annotation is resolved: the others may be imported for type checkers alone.
+    holder = SimpleNamespace(
+        __annotations__={"it": Any if annotation is Parameter.empty else annotation}
+    )
+    try:
+        hint = typing.get_type_hints(holder, _globals_of(function), include_extras=True)["it"]
+        is_awaited = typing.get_origin(hint) is Coroutine
+        return payload_decoder(typing.get_args(hint)[-1] if is_awaited else hint)
+    except NameError as error:
+        reason = f"{error}: define or import it at the top level of the module"
+    except (TypeError, AttributeError, SyntaxError) as error:
+        reason = str(error)
+    raise Invalid(f"the task `{_name_of(function)}` cannot decode {what}: {reason}")
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__qualname__", repr(function))
 
 
 def _is_context(parameter: Parameter) -> bool:

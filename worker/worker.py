@@ -5,16 +5,20 @@ import dataclasses
 import inspect
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack
 from datetime import timedelta
-from typing import Any, Self, TypeVar, overload
+from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
 
 from ..actors.executor.executor import Executor
 from ..actors.executor.threads import Threads
 from ..actors.executor.tracing import traced
 from ..actors.supervisor import supervise
 from ..bus.connection import Bus
+from ..client.arguments import TaskOptions, check_task_options
+from ..client.async_client import AsyncClient
+from ..client.blocking_client import Client
+from ..client.enqueuing import Clients
 from ..config.dev_connection import running_dev
 from ..config.logs import configure_logging
 from ..config.settings import Settings, load_settings
@@ -31,12 +35,15 @@ from .parent import Parent, grace_of
 from .run_logs import watch_logging
 from .runner import Runner
 from .shutdown import Shutdown
+from .tasks import Decorator, Task, add_methods
 from .watch import Watch
 
 log = logging.getLogger(__name__)
 
 MAX_CONCURRENCY = 100_000
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Hook = TypeVar("Hook", bound=Callable[[], Any])
 RunHook = TypeVar("RunHook", bound=Callable[[Context], Any])
@@ -48,7 +55,8 @@ class Worker:
     `concurrency` is how many runs it has at once. Whatever else is not given comes from the
     `TICKWHEEL_*` settings, read when it starts; without a NATS URL it joins the running
     `tickwheel dev`. With `keep_log`, the end of what its tasks log is stored with their runs,
-    where any key of the tenant can read it.
+    where any key of the tenant can read it. Its tasks make their jobs with `client`, or else with
+    a `Client()`.
     """
 
     def __init__(
@@ -60,6 +68,7 @@ class Worker:
         lease: float | timedelta | str | None = None,
         drain_timeout: float | timedelta | str | None = None,
         keep_log: bool = False,
+        client: Client | AsyncClient | None = None,
     ) -> None:
         self.concurrency = concurrency
         self.keep_log = keep_log
@@ -71,27 +80,53 @@ class Worker:
         }
         self._functions: dict[str, Callable[..., Any]] = {}
         self._keep_logs: dict[str, bool] = {}  # by task, where it has chosen for itself
+        self._clients = Clients(client)
         self._hooks = Hooks()
         self._main_loop = MainLoop()
         self._parent: Parent | None = None
         self._running: AsyncExitStack | None = None
 
     @overload
-    def task(self, name: Function, /, *, keep_log: bool | None = None) -> Function: ...
+    def task(
+        self,
+        name: Callable[P, Coroutine[Any, Any, R]],
+        /,
+        *,
+        keep_log: bool | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Task[P, Coroutine[Any, Any, R], R]: ...
 
     @overload
     def task(
-        self, name: str | None = None, *, keep_log: bool | None = None
-    ) -> Callable[[Function], Function]: ...
+        self,
+        name: Callable[P, R],
+        /,
+        *,
+        keep_log: bool | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Task[P, R, R]: ...
 
-    def task(self, name: Any = None, *, keep_log: bool | None = None) -> Any:
-        """Offers a function as a task, under `name` or its own. The function is left as it is.
+    @overload
+    def task(
+        self,
+        name: str | None = None,
+        *,
+        keep_log: bool | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Decorator: ...
 
-        `keep_log` takes the place of the worker's for this task.
+    def task(
+        self, name: Any = None, *, keep_log: bool | None = None, **options: Unpack[TaskOptions]
+    ) -> Any:
+        """Offers a function as a task, under `name` or its own, and returns that same function.
+
+        It gets the methods `enqueue`, `aenqueue`, `enqueue_many` and `put`, for whose jobs the
+        `options` are defaults. `keep_log` takes the place of the worker's for this task.
         """
+        check_task_options(options)
         if callable(name):
-            return self._add_task(None, name, keep_log)
-        return lambda function: self._add_task(name, function, keep_log)
+            return self._add_task(None, name, keep_log, options)
+        return lambda function: self._add_task(name, function, keep_log, options)
 
     def on_startup(self, hook: Hook) -> Hook:
         """Calls `hook()` before the first run. If it raises, the worker does not start."""
@@ -219,7 +254,9 @@ class Worker:
         extra = {"worker_id": worker_id, "concurrency": self.concurrency}
         log.info("Ready for %s", ", ".join(self._functions), extra=extra)
 
-    def _add_task(self, name: str | None, function: Function, keep_log: bool | None) -> Function:
+    def _add_task(
+        self, name: str | None, function: Function, keep_log: bool | None, options: TaskOptions
+    ) -> Function:
         name = check_task(getattr(function, "__name__", "") if name is None else name, "task")
         if name == WEBHOOK:
             raise Invalid("`webhook` is the built-in task: give this one another name")
@@ -230,6 +267,7 @@ class Worker:
         self._functions[name] = function
         if keep_log is not None:
             self._keep_logs[name] = keep_log
+        add_methods(function, name, options, self._clients)
         return function
 
     def _task_functions(self) -> dict[str, TaskFunction]:

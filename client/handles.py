@@ -1,0 +1,43 @@
+"""A job that was made through its task, and so knows the type of its result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from .answers import Job
+    from .arguments import Duration
+    from .enqueuing import Enqueuer
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Handle(Generic[R_co]):
+    """What `enqueue` gives. Clients and `after=` take it wherever they take a job."""
+
+    __slots__ = ("_enqueuer", "job")
+
+    def __init__(self, job: Job, enqueuer: Enqueuer[R_co]) -> None:
+        self.job = job
+        """The job as it was when it was made."""
+        self._enqueuer = enqueuer
+
+    @property
+    def job_id(self) -> str:
+        return self.job.job_id
+
+    def result(self, timeout: Duration | None = None) -> R_co:
+        """Waits for the result, and gives it as the task's return annotation says.
+
+        Raises `JobFailed`, `TimeoutError`, or `TickwheelError` if the result is not whole.
+        """
+        client = self._enqueuer.clients.blocking
+        return self._enqueuer.typed(client.result(self.job, timeout=timeout))
+
+    async def aresult(self, timeout: Duration | None = None) -> R_co:
+        """`result`, for asyncio."""
+        client = self._enqueuer.clients.awaited
+        return self._enqueuer.typed(await client.result(self.job, timeout=timeout))
+
+    def __repr__(self) -> str:
+        return f"<Handle task={self.job.type} job_id={self.job_id}>"
