@@ -7,6 +7,7 @@ character reaches the terminal.
 import json
 import logging
 import re
+import traceback
 from collections.abc import Collection
 from datetime import UTC, datetime
 
@@ -20,6 +21,8 @@ RUN_IDS = ("job_id", "fire_id")
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 _NEEDS_NO_QUOTES = re.compile(r'[^\s"=]+')
 _CONTINUATION = "\n    | "
+# Characters of one exception's message, which may quote a whole payload or response.
+_LONGEST_PART = 16 * 1024
 
 
 def configure_logging(settings: Settings) -> None:
@@ -46,7 +49,7 @@ class TextFormatter(logging.Formatter):
         )
         lines = [f"{_time(record)} {record.levelname:<7} {source}{headline}{fields}", *rest]
         if record.exc_info:
-            lines += self.formatException(record.exc_info).split("\n")
+            lines += _traceback(record).split("\n")
         if record.stack_info:
             lines += record.stack_info.split("\n")
         return _CONTINUATION.join(map(printable, lines))
@@ -61,7 +64,7 @@ class _JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
         }
         if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
+            line["exception"] = _traceback(record)
         if record.stack_info:
             line["stack"] = record.stack_info
         for name, value in _extra(record).items():
@@ -70,6 +73,15 @@ class _JsonFormatter(logging.Formatter):
             return json.dumps(line, default=str, allow_nan=False)
         except (TypeError, ValueError):
             return json.dumps({name: str(value) for name, value in line.items()})
+
+
+def _traceback(record: logging.LogRecord) -> str:
+    assert record.exc_info
+    half = _LONGEST_PART // 2
+    return "".join(
+        part if len(part) <= _LONGEST_PART else f"{part[:half]} … {part[-half:]}"
+        for part in traceback.format_exception(*record.exc_info)
+    ).removesuffix("\n")
 
 
 def _time(record: logging.LogRecord) -> str:

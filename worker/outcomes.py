@@ -75,7 +75,7 @@ def _message(error: BaseException) -> str:
 
 def _described(error: BaseException) -> str:
     """The traceback. Of a long one the end is kept, since the cause is there."""
-    parts = traceback.format_exception(type(error), error, _users_frames(error.__traceback__))
+    parts = traceback.format_exception(type(error), error, users_frames(error.__traceback__))
     text = "".join(map(_shortened, parts)).rstrip()
     return text if len(text) <= MAX_ERROR_CHARS else "…" + text[1 - MAX_ERROR_CHARS :]
 
@@ -86,7 +86,7 @@ def _shortened(part: str) -> str:
     return f"{part[: _LONGEST_MESSAGE // 2]} … {part[-_LONGEST_MESSAGE // 2 :]}"
 
 
-def _users_frames(entry: TracebackType | None) -> TracebackType | None:
+def users_frames(entry: TracebackType | None) -> TracebackType | None:
     entries = []
     while entry is not None:
         if is_users_frame(entry.tb_frame):

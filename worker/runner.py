@@ -16,9 +16,10 @@ from ..domain.wire import Outcome
 from .context import Context
 from .functions import TaskFunction
 from .hooks import Hooks
-from .outcomes import outcome_of_error, outcome_of_result
+from .outcomes import outcome_of_error, outcome_of_result, users_frames
 from .run_logs import current_run
 from .shutdown import Shutdown
+from .steering import InvalidPayload, Retry
 
 log = logging.getLogger(__name__)
 
@@ -53,22 +54,27 @@ class Runner:
             outcome = outcome_of_error(error)
             if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                 context.cancelled = True
-                _log(logging.WARNING, attempt, "was stopped", outcome)
+                _log_stop(attempt, error)
                 raise
-            if outcome.snoozed:
-                _log(logging.DEBUG, attempt, "will run again", outcome)
-                return outcome
-            if self._shutdown and await self._shutdown.explains(error):
-                _log(logging.WARNING, attempt, "was ended by the worker's signal", outcome)
+            if attempt.stopped:
+                _log_stop(attempt, error)
+            elif outcome.snoozed:
+                _log(logging.DEBUG, attempt, "will run again", outcome.error)
+            elif self._shutdown and await self._shutdown.explains(error):
+                _log_raised(
+                    logging.WARNING, attempt, "was ended by the worker's signal", outcome, error
+                )
                 return INTERRUPTED
-            what = "failed for good" if outcome.final else "failed"
-            _log(logging.WARNING, attempt, what, outcome)
+            else:
+                _log_failure(attempt, outcome, error)
             return outcome
         outcome = outcome_of_result(result)
-        if outcome.error:
-            _log(logging.WARNING, attempt, "lost its result", outcome)
+        if attempt.stopped:
+            _log_stop(attempt, None)
+        elif outcome.error:
+            _log(logging.WARNING, attempt, "lost its result", outcome.error)
         elif log.isEnabledFor(logging.DEBUG):
-            _log(logging.DEBUG, attempt, "succeeded", outcome)
+            _log(logging.DEBUG, attempt, "succeeded")
         return outcome
 
     async def _call_within_hooks(self, payload: Raw, context: Context) -> object:
@@ -115,14 +121,46 @@ def _is_being_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def _log(level: int, attempt: Attempt, what: str, outcome: Outcome) -> None:
-    fire, error = attempt.fire, outcome.error or ""
+def _log_failure(attempt: Attempt, outcome: Outcome, error: BaseException) -> None:
+    """Error trackers take the errors and leave the warnings."""
+    level = logging.WARNING if isinstance(error, Retry) else logging.ERROR
+    _log_raised(level, attempt, "failed for good" if outcome.final else "failed", outcome, error)
+
+
+def _log_stop(attempt: Attempt, error: BaseException | None) -> None:
+    """The traceback of an async function shows where it was waiting."""
+    if error is not None and users_frames(error.__traceback__) is None:
+        error = None
+    if (stopped := attempt.stopped) is None:
+        _log(logging.ERROR, attempt, "was cancelled by other code in its process", error=error)
+    else:
+        level = logging.ERROR if stopped.error_code == "timeout" else logging.WARNING
+        _log(level, attempt, "was stopped", stopped.error, error)
+
+
+def _log_raised(
+    level: int, attempt: Attempt, what: str, outcome: Outcome, error: BaseException
+) -> None:
+    if isinstance(error, Retry | InvalidPayload) and error.__cause__ is None:
+        _log(level, attempt, what, outcome.error)
+    else:
+        _log(level, attempt, what, error=error)
+
+
+def _log(
+    level: int,
+    attempt: Attempt,
+    what: str,
+    detail: str | None = None,
+    error: BaseException | None = None,
+) -> None:
+    fire = attempt.fire
     log.log(
         level,
-        "Task %s %s%s",
-        attempt.task,
-        what,
-        error and ("\n" if "\n" in error else ": ") + error,
+        # Trackers group records that have no traceback by this format, so it names the task.
+        f"Task {attempt.task} {what}".replace("%", "%%") + "%s",
+        ("\n" if "\n" in detail else ": ") + detail if detail else "",
+        exc_info=None if error is None else (type(error), error, users_frames(error.__traceback__)),
         extra={
             "tenant": fire.tenant,
             "job_id": fire.job_id,

@@ -160,5 +160,5 @@ class Runner:
 
 def _stop(run: Run, outcome: Outcome) -> None:
     if run.stopped is None:
-        run.stopped = outcome
+        run.stopped = run.attempt.stopped = outcome
         run.task.cancel()

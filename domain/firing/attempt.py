@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from ..ids import fire_id_of
-from ..wire import Fire
+from ..wire import Fire, Outcome
 from .notes import LOCK, Notes
 
 
@@ -15,6 +15,7 @@ class Attempt(Struct, gc=False):
     worker_id: str
     started_at: datetime  # by the Postgres clock
     notes: Notes | None = None  # most attempts make none
+    stopped: Outcome | None = None  # why, once its executor has stopped it
 
     @property
     def fire_id(self) -> str:

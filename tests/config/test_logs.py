@@ -63,3 +63,15 @@ def test_json_survives_fields_that_are_not_json_or_that_clash(capsys):
     log.debug("odd", extra={"ratio": float("nan"), "by_pair": {(1, 2): 3}, "level": "forged"})
     record = json.loads(capsys.readouterr().err)
     assert (record["level"], record["ratio"], record["by_pair"]) == ("debug", "nan", "{(1, 2): 3}")
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_huge_exception_keeps_its_frames_and_both_ends(capsys, log_format):
+    configure_logging(Settings(log_format=log_format))
+    try:
+        raise ValueError("start " + "x" * 1_000_000 + " end")
+    except ValueError:
+        log.exception("failed")
+    shown = capsys.readouterr().err
+    assert len(shown) < 20_000
+    assert all(part in shown for part in ("in test_a_huge", "ValueError: start x", "x end"))

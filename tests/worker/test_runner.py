@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 from tests.support.attempts import an_attempt
-from tickwheel import Fail, Retry
+from tickwheel import Fail, Retry, Snooze
 from tickwheel.actors.executor.threads import Threads
 from tickwheel.domain.problems import Invalid
 from tickwheel.domain.wire import MAX_ERROR_CHARS
@@ -214,11 +214,51 @@ def test_a_hook_of_the_wrong_shape_is_refused(hook, message):
         Hooks().add_around(hook)
 
 
-async def test_failures_are_logged_and_successes_only_for_debugging(run, raising, caplog):
+async def test_an_accident_is_an_error_and_a_success_only_for_debugging(run, raising, caplog):
     caplog.set_level(logging.DEBUG, "tickwheel")
     await run(lambda: None)
-    await run(raising(ValueError("boom")))
+    await run(raising(error := ValueError("boom")))
     success, failure = caplog.records
-    assert (success.levelname, failure.levelname) == ("DEBUG", "WARNING")
+    assert (success.levelname, failure.levelname) == ("DEBUG", "ERROR")
     assert failure.fire_id == an_attempt().fire_id
-    assert "ValueError: boom" in failure.getMessage()
+    assert (failure.getMessage(), failure.exc_info[1]) == ("Task report failed", error)
+    assert caplog.text.count("ValueError: boom") == caplog.text.count('File "') == 1
+
+
+def caused(error):
+    error.__cause__ = OSError("refused")
+    return error
+
+
+class Empty(Exception):
+    def __len__(self):
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("error", "level", "message", "traced"),
+    [
+        (SystemExit(1), "ERROR", "failed", True),
+        (Empty(), "ERROR", "failed", True),
+        (Fail("no card"), "ERROR", "failed for good", True),
+        (Retry("100% busy"), "WARNING", "failed: 100% busy", False),
+        (caused(Retry("busy")), "WARNING", "failed", True),
+        (Snooze("5m"), "DEBUG", "will run again: snoozed for 5m", False),
+    ],
+)
+async def test_how_each_exception_is_logged(run, raising, caplog, error, level, message, traced):
+    caplog.set_level(logging.DEBUG, "tickwheel")
+    await run(raising(error))
+    (record,) = caplog.records
+    assert (record.levelname, record.getMessage()) == (level, f"Task report {message}")
+    assert bool(record.exc_info) == traced
+
+
+async def test_being_cancelled_by_other_code_is_an_error(run, caplog):
+    async def task():
+        asyncio.current_task().cancel()
+        await asyncio.Event().wait()
+
+    await asyncio.wait([run(task)])
+    (record,) = caplog.records
+    assert (record.levelname, record.exc_info[0]) == ("ERROR", asyncio.CancelledError)
