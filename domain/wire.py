@@ -43,6 +43,7 @@ class Fire(Struct, array_like=True, gc=False):
     due_at: datetime
     webhook: Webhook | None = None
     created_by: str | None = None  # the `traceparent` of the request that created the job
+    last_attempt: bool = False  # a failure would find no retry left; a node of 0.1.0 never says so
 
 
 class Fires(Struct):

@@ -58,6 +58,15 @@ class Context:
         return self._attempt.fire.attempt
 
     @property
+    def is_last_attempt(self) -> bool:
+        """Whether a failure would find no retry left, as the job stood at the start.
+
+        Snoozes and lost attempts use no retry, so `attempt` cannot tell.
+        A node of 0.1.0 gives False.
+        """
+        return self._attempt.fire.last_attempt
+
+    @property
     def fence(self) -> int:
         """Higher on every later attempt, so that a store can refuse the writes of a stale one."""
         return self._attempt.fire.fence

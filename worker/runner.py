@@ -123,8 +123,13 @@ def _is_being_cancelled() -> bool:
 
 def _log_failure(attempt: Attempt, outcome: Outcome, error: BaseException) -> None:
     """Error trackers take the errors and leave the warnings."""
-    level = logging.WARNING if isinstance(error, Retry) else logging.ERROR
-    _log_raised(level, attempt, "failed for good" if outcome.final else "failed", outcome, error)
+    if outcome.final:
+        level, what = logging.ERROR, "failed for good"
+    elif attempt.fire.last_attempt:
+        level, what = logging.ERROR, "failed on its last attempt"
+    else:
+        level, what = logging.WARNING if isinstance(error, Retry) else logging.ERROR, "failed"
+    _log_raised(level, attempt, what, outcome, error)
 
 
 def _log_stop(attempt: Attempt, error: BaseException | None) -> None:

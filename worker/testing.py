@@ -34,6 +34,7 @@ def run_task(
     job_id: str = "00000000-0000-7000-8000-000000000000",
     scheduled_for: datetime | None = None,
     attempt: int = 1,
+    is_last_attempt: bool = False,
     fence: int = 1,
     cancelled: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
@@ -56,6 +57,7 @@ def run_task(
         timeout=3600.0,
         payload=Raw(encode_json(payload)),
         due_at=due_at,
+        last_attempt=is_last_attempt,
     )
     context = _Observed(
         Attempt(task or str(getattr(function, "__name__", "task")), fire, "test", now)

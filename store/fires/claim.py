@@ -43,6 +43,7 @@ class Claimed(Claim, gc=False):
     traceparent: str | None
     payload_is_body: bool
     signing_secret: str | None
+    last_attempt: bool  # what `retry_delay` would say of a failure, foretold in SQL
 
 
 class Lease(Struct, gc=False):
@@ -116,6 +117,7 @@ async def _fires(db: Database, claimed: Iterable[tuple[Claimed, bytes]]) -> dict
                 due_at=row.due_at,
                 webhook=webhook,
                 created_by=row.traceparent,
+                last_attempt=row.last_attempt,
             )
         )
     if unreadable:

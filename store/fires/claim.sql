@@ -14,13 +14,14 @@ WITH leased AS (
           AND NOT EXISTS (SELECT FROM holds_on(wanted.lane))
         ORDER BY due_at LIMIT wanted.most FOR UPDATE SKIP LOCKED) f
     WHERE fires.ctid = f.ctid
-    RETURNING job_id, scheduled_for, fence, fires.lane, due_at, attempts, losses, place
+    RETURNING job_id, scheduled_for, fence, fires.lane, due_at, attempts, losses, excused, place
 )
 SELECT job_id::text, scheduled_for, fence, lane, due_at, attempts, losses, j.*
 FROM leased, LATERAL (
     SELECT CASE WHEN octet_length(payload) <= 8192 THEN payload END AS payload,
         date_part('epoch', timeout) AS timeout, target, method, headers, traceparent,
-        payload_is_body, signing_secret
+        payload_is_body, signing_secret,
+        leased.attempts - leased.excused - leased.losses >= max_retries AS last_attempt
     FROM jobs WHERE id = leased.job_id LIMIT 1) j
 ORDER BY place, due_at, scheduled_for;
 

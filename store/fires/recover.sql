@@ -30,14 +30,15 @@ WITH leased AS (
           AND started_at IS NULL AND (lease_until < now() OR start_by <= now()
               OR split_part(lane, ' ', 2) <> ALL (:live_tasks::text[]))
         LIMIT :most FOR UPDATE SKIP LOCKED))
-    RETURNING job_id, scheduled_for, fence, lane, due_at, attempts, losses, start_by
+    RETURNING job_id, scheduled_for, fence, lane, due_at, attempts, losses, excused, start_by
 )
 SELECT job_id::text, scheduled_for, fence, lane, due_at, attempts, losses, j.*,
     coalesce(start_by <= now(), false) OR split_part(lane, ' ', 2) <> ALL (:live_tasks) AS hopeless
 FROM leased, LATERAL (
     SELECT CASE WHEN octet_length(payload) <= 8192 THEN payload END AS payload,
         date_part('epoch', timeout) AS timeout, target, method, headers, traceparent,
-        payload_is_body, signing_secret
+        payload_is_body, signing_secret,
+        leased.attempts - leased.excused - leased.losses >= max_retries AS last_attempt
     FROM jobs WHERE id = leased.job_id LIMIT 1) j
 ORDER BY lane, due_at, scheduled_for;
 
