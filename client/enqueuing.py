@@ -19,7 +19,7 @@ from .job_methods import key_or_new
 
 R_co = TypeVar("R_co", covariant=True)
 
-# Well below what a gateway takes in one request.
+# Below the 1 MB that nginx passes on by default. A gateway itself takes more.
 BATCH_BYTES = 900_000
 
 
@@ -74,7 +74,8 @@ class Enqueuer(Generic[R_co]):
         """
         if isinstance(payloads, str | bytes | Mapping):
             raise TypeError("`enqueue_many` takes a list of payloads: for one, use `enqueue`")
-        key, handles = key_or_new(idempotency_key), []
+        key = key_or_new(idempotency_key)
+        handles: list[Handle[R_co]] = []
         for number, batch in enumerate(list(self._batches(payloads, options))):
             own_key = sha256(f"{number} {key}".encode()).hexdigest() if number else key
             try:

@@ -15,7 +15,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 T_contra = TypeVar("T_contra", contravariant=True)
-R_co = TypeVar("R_co", covariant=True)
+Function_co = TypeVar("Function_co", covariant=True)
 Returned_co = TypeVar("Returned_co", covariant=True)
 
 _METHODS = ("enqueue", "aenqueue", "enqueue_many", "put")
@@ -51,78 +51,91 @@ class _ByNameWithCtx(Protocol[T_contra]):
     def __call__(self, *, payload: T_contra, ctx: Context) -> object: ...
 
 
+class _ByNameAfterCtx(Protocol[T_contra]):
+    def __call__(self, ctx: Context, /, *, payload: T_contra) -> object: ...
+
+
+class _Called(Protocol[Function_co]):
+    """mypy infers nothing from a bare union as the type of `self`, but does from one in here."""
+
+    @property
+    def __call__(self) -> Function_co: ...
+
+
 # The places where a function can take its payload. mypy infers `T` from a union only if all its
 # members find it in the same parameter, so each place needs an overload of its own.
 _TakesNothing: TypeAlias = Callable[[], object] | Callable[[Context], object] | _OnlyCtx
-_TakesFirst: TypeAlias = Callable[[T], object] | Callable[[T, Context], object] | _ThenCtx[T]
-_TakesSecond: TypeAlias = Callable[[Context, T], object]
-_TakesByName: TypeAlias = _ByName[T] | _ByNameWithCtx[T]
+_TakesFirst: TypeAlias = _Called[
+    Callable[[T], object] | Callable[[T, Context], object] | _ThenCtx[T]
+]
+_TakesSecond: TypeAlias = _Called[Callable[[Context, T], object] | _ByNameAfterCtx[T]]
+_TakesByName: TypeAlias = _Called[_ByName[T] | _ByNameWithCtx[T]]
 
 
-class Task(Protocol[P, Returned_co, R_co]):
-    """A function that takes `P` and returns `Returned_co`. Its jobs give `R_co`."""
+class Task(Protocol[P, Returned_co, R]):
+    """A function that takes `P` and returns `Returned_co`. Its jobs give `R`."""
 
     __name__: str
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Returned_co: ...
 
     @overload
-    def enqueue(self: _TakesNothing, **options: Unpack[EnqueueOptions]) -> Handle[R_co]: ...
+    def enqueue(self: _TakesNothing, **options: Unpack[EnqueueOptions]) -> Handle[R]: ...
     @overload
     def enqueue(
         self: _TakesFirst[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
     @overload
     def enqueue(
         self: _TakesSecond[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
     @overload
     def enqueue(
         self: _TakesByName[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
 
     @overload
-    async def aenqueue(self: _TakesNothing, **options: Unpack[EnqueueOptions]) -> Handle[R_co]: ...
+    async def aenqueue(self: _TakesNothing, **options: Unpack[EnqueueOptions]) -> Handle[R]: ...
     @overload
     async def aenqueue(
         self: _TakesFirst[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
     @overload
     async def aenqueue(
         self: _TakesSecond[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
     @overload
     async def aenqueue(
         self: _TakesByName[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
 
     @overload
     def enqueue_many(
         self: _TakesFirst[T], payloads: Iterable[T], **options: Unpack[ManyOptions]
-    ) -> list[Handle[R_co]]: ...
+    ) -> list[Handle[R]]: ...
     @overload
     def enqueue_many(
         self: _TakesSecond[T], payloads: Iterable[T], **options: Unpack[ManyOptions]
-    ) -> list[Handle[R_co]]: ...
+    ) -> list[Handle[R]]: ...
     @overload
     def enqueue_many(
         self: _TakesByName[T], payloads: Iterable[T], **options: Unpack[ManyOptions]
-    ) -> list[Handle[R_co]]: ...
+    ) -> list[Handle[R]]: ...
 
     @overload
-    def put(self: _TakesNothing, name: str, **options: Unpack[PutOptions]) -> Handle[R_co]: ...
+    def put(self: _TakesNothing, name: str, **options: Unpack[PutOptions]) -> Handle[R]: ...
     @overload
     def put(
         self: _TakesFirst[T], name: str, payload: T, **options: Unpack[PutOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
     @overload
     def put(
         self: _TakesSecond[T], name: str, payload: T, **options: Unpack[PutOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
     @overload
     def put(
         self: _TakesByName[T], name: str, payload: T, **options: Unpack[PutOptions]
-    ) -> Handle[R_co]: ...
+    ) -> Handle[R]: ...
 
 
 class Decorator(Protocol):

@@ -52,8 +52,9 @@ def test_the_readme_runs_as_written(reader):
     first = reader.dev.call("/v1/jobs/report/runs")["items"][-1]
     assert (first["status"], first["result"]["status"]) == ("SUCCEEDED", 204)
     assert reader.dev.call("/v1/jobs/report")["schedule"]["timezone"] == "Europe/Berlin"
-    (digest,) = reader.dev.call("/v1/jobs?type=send_digest")["items"]
+    digest, once = reader.dev.call("/v1/jobs?type=send_digest")["items"]
     assert digest["nextRunAt"].endswith("T23:00:00Z")
+    assert (once["payload"], once["maxRetries"]) == ({"team": 3}, 3)
 
 
 @pytest.mark.parametrize("word", ["lane", "ledger", "bucket", "mend", "spelling"])

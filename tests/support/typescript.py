@@ -1,4 +1,4 @@
-"""Installs the TypeScript tools that a test needs. scripts/test runs it as a program."""
+"""Installs the TypeScript tools and pyright, for tests. scripts/test runs it as a program."""
 
 import shutil
 import subprocess
