@@ -21,12 +21,26 @@ from ...worker.worker import Worker
 from ..platforms import require_unix
 
 
+def _names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    names = " ".join(values).replace(",", " ").split()
+    if values and not names:
+        raise click.BadParameter("name at least one task, as in `--tasks resize,mail.send`")
+    return names
+
+
 @click.command()
 @click.argument("target", metavar="[MODULE:ATTR]", required=False)
 @click.option(
     "--commands",
     type=click.Path(exists=True, dir_okay=False),
     help="Run the `commands` of this schedules file as tasks, in place of a Worker.",
+)
+@click.option(
+    "--tasks",
+    metavar="A,B",
+    multiple=True,
+    callback=_names,
+    help="Offer only these of the worker's tasks.  [default: all]",
 )
 @click.option(
     "--concurrency",
@@ -46,6 +60,7 @@ from ..platforms import require_unix
 def worker(
     target: str | None,
     commands: str | None,
+    tasks: list[str],
     concurrency: int | None,
     processes: int,
     child: bool,
@@ -66,12 +81,15 @@ def worker(
         require_unix("`tickwheel worker --processes`")
         arguments = [f"--commands={commands}" if target is None else target]
         arguments += [f"--concurrency={concurrency}"] * bool(concurrency)
+        arguments += [f"--tasks={name}" for name in tasks]
         arguments += ["--child"] * (processes > 1)
         if commands:
             _command_worker(commands)  # its mistakes are told before anything starts
         configure_logging(settings)
         sys.exit(_supervise(arguments, processes))
     found = _command_worker(commands) if commands else _load(target or "")
+    if tasks:
+        _offer_only(found, tasks)
     # After the import, so that a program's own logging set-up is left alone.
     if not logging.getLogger().handlers:
         configure_logging(settings)
@@ -92,6 +110,16 @@ def _supervise(arguments: list[str], processes: int) -> int:
 
     command = [sys.executable, "-Pm", "tickwheel.cli", "worker", *arguments]
     return asyncio.run(Supervisor(command, processes).run())
+
+
+def _offer_only(found: Worker, names: list[str]) -> None:
+    functions = found._functions
+    if unknown := [name for name in names if name not in functions]:
+        raise click.UsageError(
+            f"--tasks: the worker has no task {' or '.join(map(quoted, unknown))}: "
+            f"it has {', '.join(sorted(functions)) or 'none'}"
+        )
+    found._functions = {name: functions[name] for name in names}
 
 
 def _command_worker(path: str) -> Worker:

@@ -120,6 +120,24 @@ async def test_it_runs_the_tasks_of_a_module_in_the_current_folder(tw, project, 
     assert "concurrency=3" in project.log
 
 
+async def test_it_offers_only_the_tasks_that_are_named(tw, project):
+    left_out = await tw.create(type="own_span")
+    project.start(tw.environment(), "tasks", "--tasks", " greet , hold,", "--tasks=block,greet")
+    await tw.until(await tw.create(type="greet"), status="SUCCEEDED")
+    assert "Ready for greet, hold, block " in project.log
+    assert await tw.runs(left_out) == []
+
+
+@pytest.mark.parametrize(
+    ("names", "complaint"),
+    [("greet,gret", "it has block, exit_within, greet, hold"), (" , ", "at least one task")],
+)
+async def test_a_wrong_choice_of_tasks_is_told_once(project, names, complaint):
+    process = project.start(os.environ, "tasks", "--tasks", names, "--processes=2")
+    assert await exit_status(process) == 2
+    assert project.log.count(complaint) == 1
+
+
 async def test_a_killed_workers_run_is_tried_again_with_a_higher_fence(tw, project):
     doomed = project.start(tw.environment(worker_lease="2s"))
     job = await project.hold(tw)
