@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import psutil
 
@@ -31,6 +31,10 @@ POLL = 0.05
 LAST_REPORT = 1.5
 
 _CUT_OFF = "A task has lost its lease, and still blocks its process"
+
+State = Literal[
+    "starting", "ready", "no_nats", "no_node", "blocked", "stuck", "hung", "replacing", "draining"
+]
 
 
 class Child:
@@ -51,13 +55,41 @@ class Child:
         self._descendants: set[psutil.Process] = set()
         self._settings: Settings | None = None
         self._voucher: Voucher | None = None
-        self._pulse = Pulse(Hello("", [], 0), 0, [])
+        self.pulse = Pulse(Hello("", [], 0), 0, [])
+        self.overdue: list[Overdue] = []
+        self._idle_since: float | None = None  # since when it neither works nor is being mended
         self._heard = 0.0
         self._deadline: float | None = None  # of its drain
         self._outcomes: dict[int, Outcome] = {}  # of the attempts that would not stop, by fence
         self._reported: set[int] = set()
         self._cut_off: float | None = None  # since when a task without a lease keeps it silent
         self._killed = self._abandoned = self._closed = False
+
+    @property
+    def state(self) -> State:
+        pulse, settings, now = self.pulse, self._settings, time.monotonic()
+        if self.ended_by_us or self._process.returncode is not None:
+            return "replacing"
+        if settings is None or self._voucher is None:
+            return "starting"
+        if self._idle_since and now - self._idle_since > settings.worker_lease.total_seconds():
+            return "hung"
+        if self._deadline or not pulse.hello.tasks:
+            return "draining"
+        if pulse.blocked or now - self._heard > silence_limit(settings):
+            return "blocked"
+        if len(self.overdue) >= pulse.hello.concurrency:
+            return "stuck"
+        if not pulse.reaches_nats:
+            return "no_nats"
+        return "ready" if pulse.reaches_node else "no_node"
+
+    @property
+    def running(self) -> int:
+        """The nodes know better than the last pulse of a process that has fallen silent."""
+        if self._voucher and self._voucher.in_time is not None:
+            return self._voucher.in_time + len(self._voucher.overdue)
+        return self.pulse.running
 
     def send_signal(self, number: signal.Signals) -> None:
         self._process.send_signal(number)
@@ -85,7 +117,7 @@ class Child:
         # A process that ends unasked, with whatever status, has lost its attempts. That is counted
         # when their leases run out.
         drained = self._closed or self._deadline is not None
-        if self._voucher and (self._killed or (drained and self._pulse.running)):
+        if self._voucher and (self._killed or (drained and self.pulse.running)):
             await self._record_the_rest(self._voucher)
         return status
 
@@ -98,7 +130,7 @@ class Child:
                     self._settings = message
                     self._loaded.set()
                 elif self._settings:
-                    self._pulse, self._heard = message, time.monotonic()
+                    self.pulse, self._heard = message, time.monotonic()
                     self._closed |= message.closed
                     self._cut_off = None
                     self._voucher = self._voucher or Voucher(self._settings, message.hello)
@@ -109,28 +141,46 @@ class Child:
             if self._stop.is_set():  # it is still importing, and has nothing to drain
                 self._kill()
             return
-        overdue = {attempt.fence: attempt for attempt in self._pulse.overdue}
+        overdue = {attempt.fence: attempt for attempt in self.pulse.overdue}
         silent = now - self._heard > silence_limit(settings)
         if voucher:
-            hello = self._pulse.hello
+            hello = self.pulse.hello
             voucher.hello = Hello(hello.worker_id, [], 0) if self._deadline else hello
             voucher.set_needed(silent and not self._is_frozen())
             if voucher.in_time is not None:
                 # An attempt of the last pulse may have ended just before the silence.
                 overdue = {fence: overdue.get(fence, a) for fence, a in voucher.overdue.items()}
                 await self._note_leases(voucher.in_time + len(overdue), now)
+            self.overdue = list(overdue.values())
+            self._note_progress(settings, voucher, silent, now)
             await self._report(voucher.overdue)
         if self._deadline is None:
             self._consider_a_drain(writer, settings, list(overdue.values()), now)
             return
         with suppress(psutil.Error):
-            if self._pulse.running or silent:
+            if self.pulse.running or silent:
                 self._descendants.update(self._family.children(recursive=True))
         # Without an answer from the process itself, only an attempt in time is worth waiting for.
         hopeless = silent and voucher and voucher.in_time == 0 and self.ended_by_us
         if hopeless or now > self._deadline + (0 if silent else LAST_WORDS):
             log.warning("Killing process %d, which has not ended by itself", self.pid)
             self._kill()
+
+    def _note_progress(
+        self, settings: Settings, voucher: Voucher, silent: bool, now: float
+    ) -> None:
+        if silent:
+            # While no node says what it runs, it may be merely busy.
+            idle = voucher.in_time == 0 or self._is_frozen()
+        elif self.pulse.blocked:
+            idle = self.pulse.running == len(self.overdue)
+        else:
+            idle = len(self.overdue) >= self.pulse.hello.concurrency
+        to_blame = self.overdue or (self._cut_off or math.inf) < math.inf
+        if not idle or self._deadline or (to_blame and settings.stuck_grace):
+            self._idle_since = None
+        elif self._idle_since is None:
+            self._idle_since = now
 
     async def _note_leases(self, count: int, now: float) -> None:
         """Once its leases are lost, no timeout says that a silent process is stuck."""
@@ -192,7 +242,7 @@ class Child:
         for descendant in self._descendants:
             with suppress(psutil.Error):
                 descendant.kill()
-        outcomes = self._outcomes | {a.fence: a.outcome for a in self._pulse.overdue}
+        outcomes = self._outcomes | {a.fence: a.outcome for a in self.pulse.overdue}
         recording = asyncio.create_task(voucher.end_all(outcomes))
         assert self._settings
         # After a lease's length, the nodes record them as lost.

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from ..actors.executor.tally import Tally
 from ..config.settings import Settings
 from ..domain.firing.stops import Overdue
 from ..domain.wire import Hello
@@ -38,6 +39,10 @@ class Pulse(NamedTuple):
     running: int
     overdue: list[Overdue]
     closed: bool = False  # the worker has drained and called its hooks
+    blocked: bool = False  # its event loop does not answer
+    reaches_nats: bool = False
+    reaches_node: bool = False
+    tally: Tally = Tally({}, {})
 
 
 def silence_limit(settings: Settings) -> float:

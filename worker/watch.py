@@ -65,7 +65,7 @@ class Watch:
             voucher.set_needed(blocked)
             overdue = self._overdue(now, voucher, blocked)
             self._report([attempt for attempt in overdue if now - attempt.since > PATIENCE])
-            self._tell(overdue)
+            self._tell(overdue, blocked=blocked)
             await asyncio.sleep(limit / 4)
 
     def _answer(self) -> None:
@@ -94,7 +94,17 @@ class Watch:
                 log.warning("%s. It is at:\n%s", attempt, stack, extra={"job_id": attempt.job_id})
         self._reported = {attempt.fence for attempt in overdue}
 
-    def _tell(self, overdue: list[Overdue]) -> None:
+    def _tell(self, overdue: list[Overdue], *, blocked: bool = False) -> None:
         if self._parent:
             executor = self._executor
-            self._parent.send(Pulse(executor.hello, len(executor.runs), overdue, self._closed))
+            pulse = Pulse(
+                executor.hello,
+                len(executor.runs),
+                overdue,
+                self._closed,
+                blocked,
+                executor.reaches_nats,
+                executor.reaches_node,
+                executor.tally.copy(),
+            )
+            self._parent.send(pulse)

@@ -15,6 +15,7 @@ from ...domain.firing.stops import ABORTED, CUT_OFF, INTERRUPTED, Overdue, timed
 from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded, claim_of
 from .ledger_client import LedgerClient
 from .reporter import Reporter
+from .tally import Tally
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class Run:
     fire: Fire
     attempt: Attempt
     task: asyncio.Task[None]
+    began: float
     renewed: float
     ends: float  # when it should have stopped, by the monotonic clock
     timer: asyncio.TimerHandle | None = None
@@ -52,6 +54,7 @@ class Runner:
         on_free_slot: Callable[[], None],
     ) -> None:
         self.runs: dict[int, Run] = {}  # by fence
+        self.tally = Tally({}, dict.fromkeys(handlers, 0.0))
         self._handlers = handlers
         self._ledger = ledger
         self._reporter = reporter
@@ -65,7 +68,7 @@ class Runner:
             fire = attempt.fire
             task = loop.create_task(self._run(attempt))
             self.runs[fire.fence] = Run(
-                attempt.task, fire, attempt, task, asked, now + fire.timeout
+                attempt.task, fire, attempt, task, now, asked, now + fire.timeout
             )
         # Attempts that end without ever waiting are spared the cost of a timer.
         await asyncio.sleep(0)
@@ -132,6 +135,7 @@ class Runner:
                 run.timer.cancel()
             fire, notes = run.fire, run.attempt.notes
             outcome = run.stopped or bounded(outcome)
+            self.tally.add(run.name, outcome, time.monotonic() - run.began)
             report = Report(fire.job_id, fire.scheduled_for, fence, outcome)
             self._reporter.finish(report, notes.note() if notes else None)
             self._on_free_slot()

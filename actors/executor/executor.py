@@ -25,6 +25,7 @@ from .intake import Delivery, Intake
 from .ledger_client import PATIENCE, LedgerClient
 from .note_sender import NoteSender
 from .reporter import BUSY_PAUSE, Reporter
+from .tally import Tally
 
 __all__ = ["Executor", "Handler"]
 
@@ -56,6 +57,7 @@ class Executor:
         overdue by that much, and leaves whatever still runs for the supervisor to report.
         """
         self.ready = asyncio.Event()
+        self.reaches_node = False  # whether its last greeting was answered
         self._bus = bus
         self._handlers = handlers
         self.hello = Hello(worker_id, list(handlers), concurrency)
@@ -73,6 +75,14 @@ class Executor:
     @property
     def runs(self) -> dict[int, Run]:
         return self._runner.runs
+
+    @property
+    def tally(self) -> Tally:
+        return self._runner.tally
+
+    @property
+    def reaches_nats(self) -> bool:
+        return self._bus.is_up
 
     def overdue(self, now: float) -> list[Overdue]:
         return self._runner.overdue(now)
@@ -153,6 +163,7 @@ class Executor:
             try:
                 await self._ledger.hello(hello)
             except Unavailable:
+                self.reaches_node = False
                 silent_since = silent_since or time.monotonic()
                 if time.monotonic() - silent_since > 5 and self._bus.is_up:
                     log.warning("no node answers in the namespace `%s`", self._bus.namespace)
@@ -160,6 +171,7 @@ class Executor:
                 await asyncio.sleep(0.1)
                 continue
             silent_since = None
+            self.reaches_node = True
             self.ready.set()
             await asyncio.sleep(HELLO_INTERVAL)
 

@@ -20,6 +20,8 @@ from ...worker.parent import Parent
 from ...worker.worker import Worker
 from ..platforms import require_unix
 
+log = logging.getLogger(__name__)
+
 
 def _names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
     names = " ".join(values).replace(",", " ").split()
@@ -54,6 +56,12 @@ def _names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     show_default=True,
     help="Worker processes. With more than one, any that dies is replaced.",
 )
+@click.option(
+    "--health-port",
+    type=click.IntRange(0, 65535),
+    help="Answer /healthz, /readyz and /metrics on this port.",
+)
+@click.option("--host", help="The address that --health-port listens on.  [default: 127.0.0.1]")
 @click.option("--child", is_flag=True, hidden=True)
 @click.option("--line", type=int, hidden=True)
 @click.option("--stacks", type=int, hidden=True)
@@ -63,6 +71,8 @@ def worker(
     tasks: list[str],
     concurrency: int | None,
     processes: int,
+    health_port: int | None,
+    host: str | None,
     child: bool,
     line: int | None,
     stacks: int | None,
@@ -71,9 +81,13 @@ def worker(
 
     The first Ctrl-C or SIGTERM lets running attempts finish. A second one exits at once.
     """
-    settings = load_settings()
+    settings = load_settings(host=host)
     if (target is None) == (commands is None):
         raise click.UsageError("Give either MODULE:ATTR or --commands FILE.")
+    if health_port is not None:
+        require_unix("`tickwheel worker --health-port`")
+    elif host is not None:
+        raise click.UsageError("--host is the address of --health-port: give that too.")
     parent = None
     if line is not None and stacks is not None:
         parent = Parent(line, stacks, alone=not child)
@@ -86,7 +100,7 @@ def worker(
         if commands:
             _command_worker(commands)  # its mistakes are told before anything starts
         configure_logging(settings)
-        sys.exit(_supervise(arguments, processes))
+        sys.exit(asyncio.run(_supervise(arguments, processes, settings.host, health_port)))
     found = _command_worker(commands) if commands else _load(target or "")
     if tasks:
         _offer_only(found, tasks)
@@ -104,12 +118,22 @@ def worker(
         found.run()
 
 
-def _supervise(arguments: list[str], processes: int) -> int:
+async def _supervise(arguments: list[str], processes: int, host: str, port: int | None) -> int:
     # Imported here, so that the processes that run tasks do not load it.
     from ...worker.supervisor import Supervisor
 
     command = [sys.executable, "-Pm", "tickwheel.cli", "worker", *arguments]
-    return asyncio.run(Supervisor(command, processes).run())
+    supervisor = Supervisor(command, processes)
+    if port is None:
+        return await supervisor.run()
+    from ...gateway.http.listener import listen, url_of
+    from ...worker.health import Health
+    from ...worker.health_port import serving
+
+    listener = listen(host, port)
+    with serving(Health(supervisor), listener):
+        log.info("Health and metrics are at %s", url_of(listener))
+        return await supervisor.run()
 
 
 def _offer_only(found: Worker, names: list[str]) -> None:

@@ -11,6 +11,8 @@ from tests.support.command_line import tickwheel
     "line",
     [
         "serve --roles nothing",
+        "worker tasks --health-port 70000",
+        "worker tasks --host 127.0.0.1",
         "export --set 'two words'",
         "import-crontab - --timezone Mars/Olympus",
         "import-crontab - --timezone UTC --set 'two words'",
