@@ -137,12 +137,12 @@ def job_body(fields: Mapping[str, object] | JobRequest) -> JobRequest | dict[str
     return body
 
 
-def check_task_options(options: Mapping[str, object]) -> None:
-    for name in options.keys() & JobFields.__optional_keys__ - TaskOptions.__optional_keys__:
+def check_task_options(options: Mapping[str, object], known: frozenset[str]) -> None:
+    for name in options.keys() & JobFields.__optional_keys__ - known:
         raise TypeError(
             f"{name!r} belongs to one job, not to a task: give it to `enqueue` or `put`"
         )
-    _check_names(options, TaskOptions.__optional_keys__)
+    _check_names(options, known)
 
 
 def schedule_body(fields: Mapping[str, object]) -> object:

@@ -15,7 +15,6 @@ from ..actors.executor.threads import Threads
 from ..actors.executor.tracing import traced
 from ..actors.supervisor import supervise
 from ..bus.connection import Bus
-from ..client.arguments import TaskOptions, check_task_options
 from ..client.async_client import AsyncClient
 from ..client.blocking_client import Client
 from ..client.enqueuing import Clients
@@ -31,6 +30,7 @@ from .context import Context
 from .functions import TaskFunction
 from .hooks import Hooks, check_takes
 from .main_loop import MainLoop
+from .offers import Offer, OfferOptions, check_options
 from .parent import Parent, grace_of
 from .run_logs import watch_logging
 from .runner import Runner
@@ -78,8 +78,7 @@ class Worker:
             "worker_lease": lease,
             "drain_timeout": drain_timeout,
         }
-        self._functions: dict[str, Callable[..., Any]] = {}
-        self._keep_logs: dict[str, bool] = {}  # by task, where it has chosen for itself
+        self._offers: dict[str, Offer] = {}
         self._clients = Clients(client)
         self._hooks = Hooks()
         self._main_loop = MainLoop()
@@ -88,45 +87,25 @@ class Worker:
 
     @overload
     def task(
-        self,
-        name: Callable[P, Coroutine[Any, Any, R]],
-        /,
-        *,
-        keep_log: bool | None = None,
-        **options: Unpack[TaskOptions],
+        self, name: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[OfferOptions]
     ) -> Task[P, Coroutine[Any, Any, R], R]: ...
 
     @overload
-    def task(
-        self,
-        name: Callable[P, R],
-        /,
-        *,
-        keep_log: bool | None = None,
-        **options: Unpack[TaskOptions],
-    ) -> Task[P, R, R]: ...
+    def task(self, name: Callable[P, R], /, **options: Unpack[OfferOptions]) -> Task[P, R, R]: ...
 
     @overload
-    def task(
-        self,
-        name: str | None = None,
-        *,
-        keep_log: bool | None = None,
-        **options: Unpack[TaskOptions],
-    ) -> Decorator: ...
+    def task(self, name: str | None = None, **options: Unpack[OfferOptions]) -> Decorator: ...
 
-    def task(
-        self, name: Any = None, *, keep_log: bool | None = None, **options: Unpack[TaskOptions]
-    ) -> Any:
+    def task(self, name: Any = None, **options: Unpack[OfferOptions]) -> Any:
         """Offers a function as a task, under `name` or its own, and returns that same function.
 
         It gets the methods `enqueue`, `aenqueue`, `enqueue_many` and `put`, for whose jobs the
         `options` are defaults. `keep_log` takes the place of the worker's for this task.
         """
-        check_task_options(options)
+        check_options(options)
         if callable(name):
-            return self._add_task(None, name, keep_log, options)
-        return lambda function: self._add_task(name, function, keep_log, options)
+            return self._add_task(None, name, options)
+        return lambda function: self._add_task(name, function, options)
 
     def on_startup(self, hook: Hook) -> Hook:
         """Calls `hook()` before the first run. If it raises, the worker does not start."""
@@ -201,7 +180,8 @@ class Worker:
                 stack.push_async_callback(_call, hook)
             handlers = {}
             for name, function in functions.items():
-                keep_log = self._keep_logs.get(name, self.keep_log)
+                offer = self._offers[name]
+                keep_log = self.keep_log if offer.keep_log is None else offer.keep_log
                 runner = Runner(function, self._hooks, threads, shutdown, keep_log=keep_log)
                 handlers[name] = traced(runner.handle)
             self._executor = Executor(
@@ -252,31 +232,27 @@ class Worker:
     async def _announce(self, worker_id: str) -> None:
         await self._executor.ready.wait()
         extra = {"worker_id": worker_id, "concurrency": self.concurrency}
-        log.info("Ready for %s", ", ".join(self._functions), extra=extra)
+        log.info("Ready for %s", ", ".join(self._offers), extra=extra)
 
-    def _add_task(
-        self, name: str | None, function: Function, keep_log: bool | None, options: TaskOptions
-    ) -> Function:
+    def _add_task(self, name: str | None, function: Function, options: OfferOptions) -> Function:
         name = check_task(getattr(function, "__name__", "") if name is None else name, "task")
         if name == WEBHOOK:
             raise Invalid("`webhook` is the built-in task: give this one another name")
-        if name in self._functions:
+        if name in self._offers:
             raise Invalid(f"this worker already has a task `{name}`: give this one another name")
         if self._running is not None:
             raise Conflict(f"the worker is already running: add `{name}` before it starts")
-        self._functions[name] = function
-        if keep_log is not None:
-            self._keep_logs[name] = keep_log
-        add_methods(function, name, options, self._clients)
+        offer = self._offers[name] = Offer.of(function, options)
+        add_methods(function, name, offer.defaults, self._clients)
         return function
 
     def _task_functions(self) -> dict[str, TaskFunction]:
-        if not self._functions:
+        if not self._offers:
             raise Invalid(
                 "the worker has no tasks: decorate a function with `@worker.task`, "
                 "and see that its module is imported"
             )
-        return {name: TaskFunction(function) for name, function in self._functions.items()}
+        return {name: TaskFunction(offer.function) for name, offer in self._offers.items()}
 
     def _settings(self) -> Settings:
         if not isinstance(self.concurrency, int) or not 1 <= self.concurrency <= MAX_CONCURRENCY:

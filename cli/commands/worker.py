@@ -137,13 +137,13 @@ async def _supervise(arguments: list[str], processes: int, host: str, port: int 
 
 
 def _offer_only(found: Worker, names: list[str]) -> None:
-    functions = found._functions
-    if unknown := [name for name in names if name not in functions]:
+    offers = found._offers
+    if unknown := [name for name in names if name not in offers]:
         raise click.UsageError(
             f"--tasks: the worker has no task {' or '.join(map(quoted, unknown))}: "
-            f"it has {', '.join(sorted(functions)) or 'none'}"
+            f"it has {', '.join(sorted(offers)) or 'none'}"
         )
-    found._functions = {name: functions[name] for name in names}
+    found._offers = {name: offers[name] for name in names}
 
 
 def _command_worker(path: str) -> Worker:

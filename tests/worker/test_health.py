@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -139,7 +140,7 @@ async def test_each_process_is_accounted_for(site):
     port = await start(site, "--processes=2", "--concurrency=3", worker_lease="2s")
     await port.shows("ready", "ready")
     assert await port.metric("slots") == 6
-    if os.path.exists("/proc"):
+    if sys.platform == "linux":
         assert await port.metric("process_resident_memory_bytes", process="2") > 0
     pid = site.pids("started")[0]
     os.kill(pid, signal.SIGSTOP)
