@@ -1,0 +1,1 @@
+"""Tickwheel as a Django app. It installs as `tickwheel.django`."""
