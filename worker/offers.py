@@ -2,12 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from datetime import tzinfo
+from typing import Any, Self, TypedDict, cast
 
-from ..client.arguments import TaskOptions, check_task_options
+from ..client.arguments import Duration, TaskOptions, Time, check_task_options
 
 
-class OfferOptions(TaskOptions, total=False):
+class Recurrence(TypedDict, total=False):
+    """A task's own schedule, and the payload of its fires."""
+
+    cron: str | None
+    every: Duration | None
+    timezone: str | tzinfo | None
+    start_at: Time | None
+    end_at: Time | None
+    jitter: Duration | None
+    payload: object
+
+
+class OfferOptions(TaskOptions, Recurrence, total=False):
     """All that `@worker.task` takes."""
 
     keep_log: bool | None
@@ -17,16 +30,22 @@ class OfferOptions(TaskOptions, total=False):
 class Offer:
     function: Callable[..., Any]
     defaults: TaskOptions
+    recurrence: Recurrence
     keep_log: bool | None
 
     @classmethod
     def of(cls, function: Callable[..., Any], options: OfferOptions) -> Self:
-        defaults = {name: value for name, value in options.items() if name not in _OWN}
-        return cls(function, cast(TaskOptions, defaults), options.get("keep_log"))
-
-
-_OWN = OfferOptions.__optional_keys__ - TaskOptions.__optional_keys__
+        return cls(
+            function,
+            cast(TaskOptions, _only(options, TaskOptions.__optional_keys__)),
+            cast(Recurrence, _only(options, Recurrence.__optional_keys__)),
+            options.get("keep_log"),
+        )
 
 
 def check_options(options: OfferOptions) -> None:
     check_task_options(options, OfferOptions.__optional_keys__)
+
+
+def _only(options: OfferOptions, names: frozenset[str]) -> dict[str, object]:
+    return {name: value for name, value in options.items() if name in names and value is not None}

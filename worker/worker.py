@@ -64,12 +64,14 @@ class Worker:
         nats_url: str | None = None,
         concurrency: int = 32,
         *,
+        name: str | None = None,
         namespace: str | None = None,
         lease: float | timedelta | str | None = None,
         drain_timeout: float | timedelta | str | None = None,
         keep_log: bool = False,
         client: Client | AsyncClient | None = None,
     ) -> None:
+        self.name = name
         self.concurrency = concurrency
         self.keep_log = keep_log
         self._given: dict[str, Any] = {

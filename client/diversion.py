@@ -1,0 +1,7 @@
+"""Where every client's requests go in place of a server, while a test's fake is active."""
+
+from collections.abc import Callable
+
+from .calls import Request, Response
+
+answer: Callable[[Request], Response] | None = None
