@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, Unpack, overload
+from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, Unpack, overload
 
 from ..client.arguments import EnqueueOptions, ManyOptions, PutOptions
 from ..client.enqueuing import Clients, Enqueuer
@@ -17,6 +17,7 @@ T = TypeVar("T")
 T_contra = TypeVar("T_contra", contravariant=True)
 Function_co = TypeVar("Function_co", covariant=True)
 Returned_co = TypeVar("Returned_co", covariant=True)
+Made_co = TypeVar("Made_co", covariant=True)
 
 _METHODS = ("enqueue", "aenqueue", "enqueue_many", "put")
 
@@ -55,87 +56,78 @@ class _ByNameAfterCtx(Protocol[T_contra]):
     def __call__(self, ctx: Context, /, *, payload: T_contra) -> object: ...
 
 
-class _Called(Protocol[Function_co]):
-    """mypy infers nothing from a bare union as the type of `self`, but does from one in here."""
-
-    @property
-    def __call__(self) -> Function_co: ...
+class _Signature(Protocol[P]):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> object: ...
 
 
-# The places where a function can take its payload. mypy infers `T` from a union only if all its
-# members find it in the same parameter, so each place needs an overload of its own.
-_TakesNothing: TypeAlias = Callable[[], object] | Callable[[Context], object] | _OnlyCtx
-_TakesFirst: TypeAlias = _Called[
-    Callable[[T], object] | Callable[[T, Context], object] | _ThenCtx[T]
-]
-_TakesSecond: TypeAlias = _Called[Callable[[Context, T], object] | _ByNameAfterCtx[T]]
-_TakesByName: TypeAlias = _Called[_ByName[T] | _ByNameWithCtx[T]]
+_Nothing: TypeAlias = Callable[[], object] | Callable[[Context], object] | _OnlyCtx
+_First: TypeAlias = Callable[[T], object] | Callable[[T, Context], object] | _ThenCtx[T]
+_Second: TypeAlias = Callable[[Context, T], object] | _ByNameAfterCtx[T]
+_Named: TypeAlias = _ByName[T] | _ByNameWithCtx[T]
+
+
+class _Enqueue(Generic[Function_co, Made_co]):
+    @overload
+    def __call__(self: "_Enqueue[_Nothing, R]", **options: Unpack[EnqueueOptions]) -> R: ...
+    @overload
+    def __call__(
+        self: "_Enqueue[_First[T], R]", payload: T, **options: Unpack[EnqueueOptions]
+    ) -> R: ...
+    @overload
+    def __call__(
+        self: "_Enqueue[_Second[T], R]", payload: T, **options: Unpack[EnqueueOptions]
+    ) -> R: ...
+    @overload
+    def __call__(
+        self: "_Enqueue[_Named[T], R]", payload: T, **options: Unpack[EnqueueOptions]
+    ) -> R: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+
+
+class _EnqueueMany(Generic[Function_co, Made_co]):
+    @overload
+    def __call__(
+        self: "_EnqueueMany[_First[T], R]", payloads: Iterable[T], **options: Unpack[ManyOptions]
+    ) -> R: ...
+    @overload
+    def __call__(
+        self: "_EnqueueMany[_Second[T], R]", payloads: Iterable[T], **options: Unpack[ManyOptions]
+    ) -> R: ...
+    @overload
+    def __call__(
+        self: "_EnqueueMany[_Named[T], R]", payloads: Iterable[T], **options: Unpack[ManyOptions]
+    ) -> R: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
+
+
+class _Put(Generic[Function_co, Made_co]):
+    @overload
+    def __call__(self: "_Put[_Nothing, R]", name: str, **options: Unpack[PutOptions]) -> R: ...
+    @overload
+    def __call__(
+        self: "_Put[_First[T], R]", name: str, payload: T, **options: Unpack[PutOptions]
+    ) -> R: ...
+    @overload
+    def __call__(
+        self: "_Put[_Second[T], R]", name: str, payload: T, **options: Unpack[PutOptions]
+    ) -> R: ...
+    @overload
+    def __call__(
+        self: "_Put[_Named[T], R]", name: str, payload: T, **options: Unpack[PutOptions]
+    ) -> R: ...
+    def __call__(self, *args: Any, **options: Any) -> Any: ...
 
 
 class Task(Protocol[P, Returned_co, R]):
     """A function that takes `P` and returns `Returned_co`. Its jobs give `R`."""
 
     __name__: str
+    enqueue: _Enqueue[_Signature[P], Handle[R]]
+    aenqueue: _Enqueue[_Signature[P], Coroutine[Any, Any, Handle[R]]]
+    enqueue_many: _EnqueueMany[_Signature[P], list[Handle[R]]]
+    put: _Put[_Signature[P], Handle[R]]
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Returned_co: ...
-
-    @overload
-    def enqueue(self: _TakesNothing, **options: Unpack[EnqueueOptions]) -> Handle[R]: ...
-    @overload
-    def enqueue(
-        self: _TakesFirst[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R]: ...
-    @overload
-    def enqueue(
-        self: _TakesSecond[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R]: ...
-    @overload
-    def enqueue(
-        self: _TakesByName[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R]: ...
-
-    @overload
-    async def aenqueue(self: _TakesNothing, **options: Unpack[EnqueueOptions]) -> Handle[R]: ...
-    @overload
-    async def aenqueue(
-        self: _TakesFirst[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R]: ...
-    @overload
-    async def aenqueue(
-        self: _TakesSecond[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R]: ...
-    @overload
-    async def aenqueue(
-        self: _TakesByName[T], payload: T, **options: Unpack[EnqueueOptions]
-    ) -> Handle[R]: ...
-
-    @overload
-    def enqueue_many(
-        self: _TakesFirst[T], payloads: Iterable[T], **options: Unpack[ManyOptions]
-    ) -> list[Handle[R]]: ...
-    @overload
-    def enqueue_many(
-        self: _TakesSecond[T], payloads: Iterable[T], **options: Unpack[ManyOptions]
-    ) -> list[Handle[R]]: ...
-    @overload
-    def enqueue_many(
-        self: _TakesByName[T], payloads: Iterable[T], **options: Unpack[ManyOptions]
-    ) -> list[Handle[R]]: ...
-
-    @overload
-    def put(self: _TakesNothing, name: str, **options: Unpack[PutOptions]) -> Handle[R]: ...
-    @overload
-    def put(
-        self: _TakesFirst[T], name: str, payload: T, **options: Unpack[PutOptions]
-    ) -> Handle[R]: ...
-    @overload
-    def put(
-        self: _TakesSecond[T], name: str, payload: T, **options: Unpack[PutOptions]
-    ) -> Handle[R]: ...
-    @overload
-    def put(
-        self: _TakesByName[T], name: str, payload: T, **options: Unpack[PutOptions]
-    ) -> Handle[R]: ...
 
 
 class Decorator(Protocol):
