@@ -29,7 +29,7 @@ x-node: &node
   depends_on:
     postgres: { condition: service_healthy }
     nats: { condition: service_healthy }
-  healthcheck:
+  healthcheck: &ready
     test:
       - CMD
       - python
@@ -51,7 +51,8 @@ services:
   # A worker needs NATS alone, so it is not given the database's password.
   worker:
     <<: *tickwheel
-    command: [tickwheel, worker, "examples.tasks:worker"]
+    command: [tickwheel, worker, "examples.tasks:worker", --health-port, "8080"]
+    healthcheck: *ready
     environment: *environment
     volumes: ["./examples:/app/examples:ro"]
     depends_on:

@@ -109,10 +109,10 @@ class Stack(ExitStack):
         self.swaps["http://jaeger:4318"] = viewer.url
         return viewer
 
-    def start_node(self, name):
+    def start_listening(self, name, flag="--port"):
         port = free_port()
         self.swaps["127.0.0.1:8080"] = f"127.0.0.1:{port}"
-        return self.start(name, "--port", str(port)), f"http://127.0.0.1:{port}"
+        return self.start(name, flag, str(port)), f"http://127.0.0.1:{port}"
 
 
 @pytest.mark.parametrize("name", SERVICES)
@@ -128,9 +128,9 @@ def test_a_job_created_on_one_node_is_run_by_the_worker_and_read_on_the_other(tm
         stack.start_postgres()
         stack.start_nats()
         viewer = stack.start_trace_viewer()
-        node_1, url_1 = stack.start_node("node-1")
-        node_2, url_2 = stack.start_node("node-2")
-        worker = stack.start("worker")
+        node_1, url_1 = stack.start_listening("node-1")
+        node_2, url_2 = stack.start_listening("node-2")
+        worker, _ = stack.start_listening("worker", "--health-port")
         key = subprocess.check_output(
             [TICKWHEEL, "keys", "create", "--tenant", "main"],
             env=stack.environment("node-1"),
