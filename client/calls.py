@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from ..domain.jobs.payloads import encode_json
-from ..domain.models import Batch, Page, Preview, ProblemDetails
+from ..domain.models import Applied, Batch, Page, Preview, ProblemDetails
 from .address import Address
 from .answers import decode_payloads
 from .errors import TickwheelError
@@ -98,7 +98,7 @@ class Listing(Generic[T]):
 class Whole(NamedTuple):
     """For an answer that only wraps a list: the caller gets the list."""
 
-    wrapper: type[Page[Any] | Batch | Preview]
+    wrapper: type[Page[Any] | Applied | Batch | Preview]
     attribute: str = "items"
 
 

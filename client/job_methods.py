@@ -5,7 +5,17 @@ from datetime import datetime
 from typing import Any, Unpack
 from uuid import uuid4
 
-from ..domain.models import Backfilled, Batch, JobOrder, JobStatus, Preview, RunStatus, Triggered
+from ..domain.models import (
+    Applied,
+    AppliedJob,
+    Backfilled,
+    Batch,
+    JobOrder,
+    JobStatus,
+    Preview,
+    RunStatus,
+    Triggered,
+)
 from ..domain.requests import JobRequest
 from .answers import Job
 from .arguments import (
@@ -71,6 +81,21 @@ class JobMethods:
         bodies = [job_body(job) for job in jobs]
         repeatable = not any(map(_delayed, bodies))
         return Call("PUT", "/v1/jobs/batch", Whole(Batch), {"jobs": bodies}, repeatable=repeatable)
+
+    @Single
+    def apply_set(
+        self,
+        set_name: str,
+        jobs: Iterable[JobFields | JobRequest],
+        *,
+        force: bool = False,
+        take_over: bool = False,
+        waited: Duration | None = None,
+    ) -> Call[list[AppliedJob]]:
+        """Put up to 1,000 recurring jobs, but none as it has been applied before unless `force`."""
+        body = given(set_name=set_name, force=force, take_over=take_over, waited=waited)
+        body["jobs"] = [job_body(job) for job in jobs]
+        return Call("POST", "/v1/sets/apply", Whole(Applied), body, repeatable=True)
 
     @Single
     def get(self, job: JobRef, *, wait: Duration | None = None) -> Call[Job]:

@@ -30,6 +30,7 @@ AlertKind = Literal["failed", "recovered", "late", "skipped"]
 Action = Literal[
     "created", "edited", "paused", "resumed", "triggered", "backfilled", "replayed", "cancelled"
 ]
+Application = Literal["created", "updated", "unchanged", "kept", "over"]
 FieldPath = Annotated[
     str | None, Meta(description="The field to blame, if any", examples=["jobs[3].schedule.cron"])
 ]
@@ -170,6 +171,24 @@ class Batch(Model):
     """The jobs of a batch, in the order given."""
 
     items: list[Job]
+
+
+class AppliedJob(Model):
+    name: str
+    outcome: Annotated[
+        Open[Application],
+        Meta(
+            description="`kept`: the job differs, was cancelled or is gone, and stays so, since"
+            " this definition is an earlier one. `over`: its schedule has no occurrence left"
+        ),
+    ]
+    warnings: list[str] = []
+
+
+class Applied(Model):
+    """What became of each job, in the order given."""
+
+    items: list[AppliedJob]
 
 
 class Event(Model):

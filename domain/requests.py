@@ -81,6 +81,22 @@ class BatchRequest(Request):
     jobs: Annotated[list[JobRequest], Meta(max_length=MAX_BATCH)]
 
 
+class ApplyRequest(Request):
+    """Recurring jobs with names, each of which gets the label `tickwheel.set`."""
+
+    set_name: str
+    jobs: Annotated[list[JobRequest], Meta(max_length=MAX_BATCH)]
+    force: Annotated[bool, Meta(description="Also put what has been applied before")] = False
+    take_over: Annotated[bool, Meta(description="Move jobs here from other sets")] = False
+    waited: (
+        Annotated[
+            Duration,
+            Meta(description="The time since the first try. What was asked for meanwhile is kept"),
+        ]
+        | None
+    ) = None
+
+
 class WaitQuery(Request):
     wait: (
         Annotated[Duration, Meta(description="Wait this long, 60s at most, for it to finish")]

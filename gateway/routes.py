@@ -139,6 +139,15 @@ _JOBS = {
         conditional=True,
         errors=(Forbidden, Conflict),
     ),
+    "applySet": Route(
+        method="POST",
+        path="/v1/sets/apply",
+        summary="Put those of up to 1,000 recurring jobs that have never been applied, all or none",
+        body=requests.ApplyRequest,
+        work=lambda s, a: s.sets.apply(a.call, a.body),
+        answer=models.Applied,
+        errors=(Forbidden, Conflict),
+    ),
     "getJob": Route(
         method="GET",
         path="/v1/jobs/{jobId}",

@@ -79,11 +79,11 @@ class Edits:
             predecessors = await find_predecessors(session, job.tenant, [request])
             definition = define(request, job.definition, patch=True)
             definition = predecessors.bind(definition, job.definition.after)
-            change = self._change(call, job, definition, request, now, put=False)
+            change = self.change(call, job, definition, request, now, put=False)
             if job.finished and change:
                 check_correction(change)
             changes = [change] if change else []
-            await _apply(session, call, changes, now)
+            await store_changes(session, call, changes, now)
             return (await self._views(session, call, [job.id], [request], changes))[0]
 
     async def pause(self, call: Call, ref: str) -> Job:
@@ -165,7 +165,7 @@ class Edits:
                         ids.append(new.id)
                     else:
                         if not job.finished and (
-                            change := self._change(call, job, definition, request, now, put=True)
+                            change := self.change(call, job, definition, request, now, put=True)
                         ):
                             changes.append(change)
                         ids.append(job.id)
@@ -173,13 +173,13 @@ class Edits:
                 except Problem as problem:
                     mistakes.add(problem.in_job(number) if batch else problem)
             mistakes.refuse()
-            await _apply(session, call, changes, now)
+            await store_changes(session, call, changes, now)
             await store_orders(session, [Order(call.caller, created)])
             views = await self._views(session, call, ids, requests, changes)
             add_warnings_of_after(views, created, predecessors)
             return views, created
 
-    def _change(
+    def change(
         self,
         call: Call,
         job: StoredJob,
@@ -221,7 +221,9 @@ def _given(request: JobRequest) -> set[str]:
     return fields if len(request.payload) else fields - {"payload"}
 
 
-async def _apply(session: Session, call: Call, changes: Sequence[Change], now: datetime) -> None:
+async def store_changes(
+    session: Session, call: Call, changes: Sequence[Change], now: datetime
+) -> None:
     if not changes:
         return
     limits = {

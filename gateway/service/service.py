@@ -18,6 +18,7 @@ from .limits import Limits
 from .manual_fires import ManualFires
 from .reads import Reads
 from .room import Room
+from .sets import Sets
 from .sign_ins import SignIns
 from .stats import Statistics
 from .waits import Waits
@@ -34,6 +35,7 @@ class Service:
         self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)
         self.edits = Edits(db, membership, access, self.creation)
+        self.sets = Sets(db, membership, access, self.creation, self.edits)
         stepper = Stepper(db)
         self.erasure = Erasure(stepper, membership)
         self.by_label = ByLabel(stepper, membership, self.edits, self.erasure)

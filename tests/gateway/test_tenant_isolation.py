@@ -14,6 +14,10 @@ BY_LABEL = ("cancelJobs", "updateJobs", "discardDeadLetters")
 BODIES = {
     "JobRequest": LATER,
     "BatchRequest": {"jobs": [LATER | {"name": NAME}]},
+    "ApplyRequest": {
+        "setName": "s",
+        "jobs": [{"name": NAME, "type": "t", "schedule": {"every": "1y"}}],
+    },
     "BackfillRequest": {"startTime": "2020-01-01T00:00Z", "endTime": "2022-01-01T00:00Z"},
     "ReplayRequest": {"all": True},
     "PreviewRequest": {"schedule": {"every": "1h"}},

@@ -55,6 +55,7 @@ async def test_a_read_only_key_reads_and_previews_and_changes_nothing(tw):
         ("POST", "/v1/jobs", PAUSED),
         ("POST", "/v1/jobs/batch", {"jobs": [PAUSED]}),
         ("PUT", "/v1/jobs/batch", {"jobs": [PAUSED | {"name": "m"}]}),
+        ("POST", "/v1/sets/apply", {"setName": "s", "jobs": []}),
         ("PUT", "/v1/jobs/n", PAUSED),
         ("PATCH", "/v1/jobs/n", {"payload": 1}),
         ("DELETE", "/v1/jobs/n", None),
