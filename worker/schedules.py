@@ -1,24 +1,82 @@
 """The recurring jobs that stand beside a worker's tasks."""
 
 from collections.abc import Mapping
-from typing import cast
+from contextlib import suppress
+from typing import Any, cast
 
+from msgspec import Raw, json
+
+from ..client.applying import request_of
 from ..client.arguments import JobFields
-from ..domain.problems import Invalid
+from ..domain.jobs.checks import MAX_NAME, check_name
+from ..domain.jobs.payloads import encode_json
+from ..domain.jobs.sets import SET_LABEL, define_member
+from ..domain.problems import Invalid, Problem
+from .functions import TaskFunction
 from .offers import Offer
-
-SET_LABEL = "tickwheel.set"
+from .steering import InvalidPayload
 
 
 def scheduled_jobs(worker: str | None, offers: Mapping[str, Offer]) -> list[JobFields]:
-    """The job `<worker>.<task>`, in the set `<worker>`, for each task with a schedule."""
-    jobs = []
-    for task, offer in offers.items():
-        if not offer.recurrence:
-            continue
-        if worker is None:
-            raise Invalid(f'the task `{task}` has a schedule, so write `Worker(name="...")`')
-        labels = {**(offer.defaults.get("labels") or {}), SET_LABEL: worker}
-        own = {"name": f"{worker}.{task}", "type": task, "labels": labels}
-        jobs.append(cast(JobFields, {**offer.defaults, **offer.recurrence, **own}))
+    """The job `<worker>.<task>`, in the set `<worker>`, for each task with a schedule.
+
+    Raises `Invalid`, with a line for each mistake. Call it once imports are done.
+    """
+    scheduled = {task: offer for task, offer in offers.items() if offer.recurrence}
+    if not scheduled:
+        return []
+    if worker is None:
+        task = next(iter(scheduled))
+        raise Invalid(f'the task `{task}` has a schedule, so write `Worker(name="...")`')
+    worker = set_name(worker)
+    jobs, mistakes = [], []
+    for task, offer in scheduled.items():
+        try:
+            jobs.append(_job(worker, task, offer))
+        except Problem as problem:
+            mistakes += [f"the task `{task}`: {error.detail}" for error in problem.errors]
+        except (InvalidPayload, TypeError, ValueError, RecursionError) as error:
+            mistakes.append(f"the task `{task}`: {error}")
+    if mistakes:
+        raise Invalid("\n".join(mistakes))
     return jobs
+
+
+def set_name(worker: object) -> str:
+    if not isinstance(worker, str):
+        raise Invalid("`Worker(name=)` must be a word, such as `shop`")
+    return check_name(worker, "Worker(name=)")
+
+
+def _job(worker: str, task: str, offer: Offer) -> JobFields:
+    given: dict[str, Any] = {**offer.defaults, **offer.recurrence}
+    if "cron" not in given and "every" not in given:
+        raise Invalid(f"`{next(iter(offer.recurrence))}` needs a schedule: add `cron` or `every`")
+    if len(name := f"{worker}.{task}") > MAX_NAME:
+        raise Invalid(f"its job's name would be over {MAX_NAME} characters: shorten the worker's")
+    if not isinstance(given.get("labels", {}), Mapping):
+        raise Invalid('`labels` must be a dict, as in `{"team": "billing"}`')
+    labels = dict(given.get("labels", {}))
+    if labels.setdefault(SET_LABEL, worker) != worker:
+        raise Invalid(f"the label `{SET_LABEL}` comes from the worker's name: remove it")
+    payload = Raw(_steady_json(given.get("payload")))
+    own = {"name": name, "type": task, "labels": labels, "payload": payload}
+    job = cast(JobFields, given | own)
+    define_member(request_of(job), worker)
+    try:
+        TaskFunction(offer.function)._decoded(payload)
+    except InvalidPayload:
+        if "payload" not in given:
+            raise Invalid("its function needs a payload: give the schedule `payload=`") from None
+        raise
+    return job
+
+
+def _steady_json(payload: object) -> bytes:
+    """A set has another order in each process, which would make each start a new definition."""
+    written = encode_json(payload)
+    with suppress(TypeError):
+        ordered = json.encode(payload, order="deterministic")
+        if json.decode(ordered) != json.decode(written):
+            return ordered
+    return written
