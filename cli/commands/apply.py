@@ -1,26 +1,39 @@
-"""`tickwheel apply`: makes the server match a schedules file."""
+"""`tickwheel apply`: makes the server match a schedules file, or a worker's tasks."""
 
 import os
+import re
+import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import click
 
 from ...client.blocking_client import Client
+from ...client.errors import TickwheelError
 from ...domain.ids import as_uuid
+from ...domain.jobs.sets import SET_LABEL
 from ...domain.problems import Invalid
 from ...domain.text.printable import printable
-from ..connection import Exit, Failure, connect
+from ..connection import Exit, Failure, connect, failure_of
 from ..output import json_option, show_json
 from ..progress import progress
 from ..schedules.applying import carry_out
 from ..schedules.diff import Change
 from ..schedules.order import followed
 from ..schedules.plan import Plan
-from ..schedules.reading import SET_LABEL, SchedulesFile, read_schedules
+from ..schedules.reading import SchedulesFile, read_schedules
 from ..schedules.source import Source
 from ..schedules.stored import followed_ids, is_finished, jobs_by_id, jobs_by_name
+from ..schedules.tasks import apply_tasks, read_tasks
 
+if TYPE_CHECKING:
+    from ...worker.worker import Worker
+
+# `worker.yaml` would be an attribute too, but is far more likely a file that is missing.
+_WORKER = re.compile(r".+:[^\W\d][\w.]*(?<!\.yaml)(?<!\.yml)(?<!\.json)")
 _MOST_FIELDS = 20
 _LONGEST_VALUE = 100
 # For each action: its sign, its colour, and its word once it is done.
@@ -33,27 +46,81 @@ _ACTIONS = {
 
 
 @click.command()
-@click.argument("file", type=click.Path(allow_dash=True))
+@click.argument("file", metavar="FILE|MODULE:ATTR", type=click.Path(allow_dash=True))
 @click.option("--prune", is_flag=True, help="Cancel the jobs of the file's set that it lacks.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @click.option("--take-over", is_flag=True, help="Move jobs of these names here from other sets.")
 @json_option
-def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool) -> None:
+def apply(file: str, **flags: bool) -> None:
     """Create and update the jobs, limits, holds and alerts of a schedules file.
 
-    Give - to read standard input. Nothing is applied from a file that has a mistake.
+    Give - to read standard input, or a Worker such as `tasks:worker` for its tasks' schedules.
+    Nothing is applied from a file that has a mistake.
     """
-    client = connect()
+    if _WORKER.fullmatch(file) and not os.path.lexists(file):
+        # Imported here, so that applying a file does not load a worker.
+        from ..loading import load_worker
+
+        # What the module prints is no part of the report.
+        with _refusing(), redirect_stdout(sys.stderr):
+            worker = load_worker(file)
+        apply_worker(worker, called=file, **flags)
+    else:
+        with _refusing():
+            schedules = read_schedules(Source.read(file), os.environ)
+        _apply(connect(), schedules, **flags)
+
+
+def apply_worker(
+    worker: "Worker",
+    *,
+    called: str = "the worker",
+    prune: bool = False,
+    dry_run: bool = False,
+    take_over: bool = False,
+    as_json: bool = False,
+) -> None:
+    """`tickwheel apply MODULE:ATTR` for a worker at hand. It prints the report.
+
+    Raises `Failure`, which has the `message` and the `exit_code`.
+    """
+    with _refusing():
+        schedules = read_tasks(worker, called)
+    flags = {"prune": prune, "dry_run": dry_run, "take_over": take_over, "as_json": as_json}
     try:
-        schedules = read_schedules(Source.read(file), os.environ)
-        plan = _plan(client, schedules, prune=prune, take_over=take_over)
+        with Client(*worker._clients.blocking._given, retries=2, raw_json=True) as client:
+            _apply(client, schedules, **flags)
+    except TickwheelError as error:
+        raise failure_of(error) from None
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
     except Invalid as problem:
         raise Failure(f"{problem.detail}\nNothing was applied.", Exit.INVALID) from None
+
+
+def _apply(
+    client: Client,
+    schedules: SchedulesFile,
+    *,
+    prune: bool,
+    dry_run: bool,
+    take_over: bool,
+    as_json: bool,
+) -> None:
+    with _refusing():
+        plan = _plan(client, schedules, prune=prune, take_over=take_over)
 
     if not dry_run:
         steps = plan.holds, plan.limits, plan.alerts, plan.jobs, plan.cancels, plan.lifts
         with progress("Applying", sum(len(each) for each in steps)) as advance:
-            carry_out(client, plan, advance)
+            if schedules.from_worker:
+                apply_tasks(client, plan, advance, take_over=take_over)
+            else:
+                carry_out(client, plan, advance)
     elif unknown := sum(step.change is None for step in plan.jobs):
         plan.warnings.append(
             f"signing secrets and header values cannot be read back, so those of {unknown:,}"
@@ -76,7 +143,9 @@ def apply(file: str, prune: bool, dry_run: bool, take_over: bool, as_json: bool)
 
 
 def _plan(client: Client, file: SchedulesFile, *, prune: bool, take_over: bool) -> Plan:
-    if prune and not file.jobs:
+    if prune and file.from_worker and not file.set_name:
+        raise Invalid('--prune needs `Worker(name="...")` to say which jobs it may cancel')
+    if prune and not file.jobs and not file.from_worker:
         raise Invalid(
             f"{file.source.name} has no jobs, so --prune would cancel a whole set:"
             f" if you mean that, cancel the jobs by their label `{SET_LABEL}`"

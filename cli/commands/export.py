@@ -2,6 +2,7 @@
 
 import click
 
+from ...domain.jobs.sets import SET_LABEL
 from ...domain.models import Job
 from ...domain.requests import AlertRequest, LimitRequest
 from ..connection import Exit, Failure, connect, holds_of
@@ -9,7 +10,6 @@ from ..flags import name_of
 from ..output import note
 from ..progress import progress
 from ..schedules import stored
-from ..schedules.reading import SET_LABEL
 from ..schedules.writing import Part, write_schedules
 
 _LOOK_FOR_UNNAMED = 1000

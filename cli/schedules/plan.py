@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, structs
 
 from ...domain.alerts import define_alert
 from ...domain.jobs.definition import Definition
+from ...domain.jobs.sets import SET_LABEL
 from ...domain.jobs.validation import define
 from ...domain.limits import define_limit
 from ...domain.models import MASK, Alert, Hold, Job, Limit
@@ -21,7 +22,7 @@ from . import stored
 from .diff import Change, Kind, differences
 from .entries import Entry, R
 from .following import Following
-from .reading import SET_LABEL, SchedulesFile
+from .reading import SchedulesFile
 
 # Finished jobs are kept at least this long. An older one-off that is missing may well have run.
 _REMEMBERED = timedelta(days=1)
@@ -110,9 +111,9 @@ class Plan:
             return None
         is_new = not job or stored.is_finished(job) or job.limit_name != new.limit_name
         if is_new and new.limit_name and new.limit_name not in self._limit_names:
+            advice = "run `tickwheel limits set`" if self.file.from_worker else "add it to `limits`"
             raise Invalid(
-                f"`limitName`: there is no limit `{new.limit_name}`; add it to `limits`",
-                field="limitName",
+                f"`limitName`: there is no limit `{new.limit_name}`; {advice}", field="limitName"
             )
 
         if job is None or stored.is_finished(job):

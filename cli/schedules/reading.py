@@ -10,6 +10,7 @@ from ...domain.alerts import define_alert
 from ...domain.holds import check_held_task
 from ...domain.jobs.checks import check_name, check_task
 from ...domain.jobs.definition import Definition
+from ...domain.jobs.sets import in_set
 from ...domain.jobs.validation import define
 from ...domain.limits import define_limit
 from ...domain.models import MASK, WEBHOOK
@@ -22,8 +23,6 @@ from .source import Source
 from .stored import with_masked
 from .tree import Node, read_tree
 from .variables import Variables, without_secrets
-
-SET_LABEL = "tickwheel.set"
 
 _SECTIONS = ("set", "jobs", "limits", "holds", "alerts", "commands")
 # Linux takes no longer argument for a program.
@@ -39,6 +38,7 @@ class SchedulesFile:
     alerts: list[Entry[AlertRequest]]
     commands: dict[str, str]
     holds: dict[str, bool]  # by task: whether it is to be held
+    from_worker: bool = False  # it stands for the schedules of a worker's tasks
 
 
 def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesFile:
@@ -55,7 +55,7 @@ def read_schedules(source: Source, environment: Mapping[str, str]) -> SchedulesF
     holds = _holds(source, sections.get("holds"), environment)
     source.check()
     jobs = [
-        replace(job, request=structs.replace(_in_set(job.request, set_name), name=job.name))
+        replace(job, request=structs.replace(in_set(job.request, set_name), name=job.name))
         for job in jobs
     ]
     return SchedulesFile(source, set_name, jobs, limits, alerts, commands, holds)
@@ -163,19 +163,7 @@ def _name(source: Source, node: Node, variables: Variables, field: str) -> str |
 def _check_job(set_name: str | None, request: JobRequest) -> Definition:
     # Whether a mask stands for a stored value is for the server's copy of the job to say.
     stored = with_masked(map(str.strip, request.headers or {}), MASK)
-    return define(_in_set(request, set_name), stored)
-
-
-def _in_set(request: JobRequest, set_name: str | None) -> JobRequest:
-    if set_name is None:
-        return request
-    labels = request.labels or {}
-    if labels.get(SET_LABEL, set_name) != set_name:
-        raise Invalid(
-            f"`labels` has `{SET_LABEL}`, which comes from `set`: remove the label",
-            field=f"labels.{SET_LABEL}",
-        )
-    return structs.replace(request, labels=labels | {SET_LABEL: set_name})
+    return define(in_set(request, set_name), stored)
 
 
 def _holds(source: Source, section: Node | None, environment: Mapping[str, str]) -> dict[str, bool]:
