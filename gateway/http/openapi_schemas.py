@@ -13,7 +13,7 @@ from ...domain.jobs import checks
 from ...domain.jobs.options import OPTIONS
 from ...domain.reading.aliases import ALIASES, SCHEDULE_TYPES
 from ...domain.reading.fields import choices_of
-from ...domain.requests import MAX_BATCH, BatchRequest, JobRequest, Nothing, Request
+from ...domain.requests import MAX_BATCH, ApplyRequest, BatchRequest, JobRequest, Nothing, Request
 
 Json = dict[str, Any]
 
@@ -53,7 +53,13 @@ _JOB = msgspec.defstruct(
 )
 _JOBS: Any = Annotated[list[_JOB], Meta(max_length=MAX_BATCH)]  # type: ignore[valid-type]
 _BATCH = msgspec.defstruct("BatchRequest", [("jobs", _JOBS)], bases=(Request,))
-_TWINS = {JobRequest: _JOB, BatchRequest: _BATCH}
+_APPLY = msgspec.defstruct(
+    "ApplyRequest",
+    [("jobs", _JOBS)],
+    bases=(ApplyRequest,),
+    namespace={"__doc__": ApplyRequest.__doc__},
+)
+_TWINS = {JobRequest: _JOB, BatchRequest: _BATCH, ApplyRequest: _APPLY}
 
 
 class Schemas:
