@@ -15,6 +15,7 @@ from ..actors.executor.threads import Threads
 from ..actors.executor.tracing import traced
 from ..actors.supervisor import supervise
 from ..bus.connection import Bus
+from ..client.applying import applying
 from ..client.async_client import AsyncClient
 from ..client.blocking_client import Client
 from ..client.enqueuing import Clients
@@ -34,6 +35,7 @@ from .offers import Offer, OfferOptions, check_options
 from .parent import Parent, grace_of
 from .run_logs import watch_logging
 from .runner import Runner
+from .schedules import scheduled_jobs
 from .shutdown import Shutdown
 from .tasks import Decorator, Task, add_methods
 from .watch import Watch
@@ -56,7 +58,7 @@ class Worker:
     `TICKWHEEL_*` settings, read when it starts; without a NATS URL it joins the running
     `tickwheel dev`. With `keep_log`, the end of what its tasks log is stored with their runs,
     where any key of the tenant can read it. Its tasks make their jobs with `client`, or else with
-    a `Client()`.
+    a `Client()`. As it starts it applies their schedules as the set `name`, unless `apply` is off.
     """
 
     def __init__(
@@ -70,8 +72,10 @@ class Worker:
         drain_timeout: float | timedelta | str | None = None,
         keep_log: bool = False,
         client: Client | AsyncClient | None = None,
+        apply: bool = True,
     ) -> None:
         self.name = name
+        self.apply = apply
         self.concurrency = concurrency
         self.keep_log = keep_log
         self._given: dict[str, Any] = {
@@ -132,6 +136,7 @@ class Worker:
     def check(self) -> None:
         """Raises for a mistake in the tasks or the settings, without connecting."""
         self._task_functions()
+        scheduled_jobs(self.name, self._offers)
         Bus(self._settings(), "check")
 
     def run(self) -> None:
@@ -166,9 +171,12 @@ class Worker:
         bus = Bus(settings, worker_id)
         # A supervisor passes no SIGTERM on, so one that arrives here was sent to every process.
         shutdown = Shutdown(stop, lambda: parent is not None and self._main_loop.terminated)
-        if parent:
-            parent.introduce(settings)
         async with AsyncExitStack() as stack:
+            # A supervisor would start a process again that is refused after its introduction.
+            if (jobs := scheduled_jobs(self.name, self._offers)) and self.apply:
+                await stack.enter_async_context(applying(self._clients.awaited, jobs))
+            if parent:
+                parent.introduce(settings)
             # The watch ends last, or a supervisor would take slow hooks for a blocked process.
             watching = stack.enter_context(ExitStack())
             traces = ExitStack()

@@ -1,23 +1,18 @@
 """`tickwheel worker`: runs the tasks of a user's module, or the commands of a schedules file."""
 
 import asyncio
-import difflib
 import gc
-import importlib
 import logging
-import re
 import sys
-import traceback
-from pathlib import Path
-from types import ModuleType
 
 import click
 
 from ...config.logs import configure_logging
 from ...config.settings import load_settings
-from ...domain.problems import Invalid, Problem, quoted
+from ...domain.problems import quoted
 from ...worker.parent import Parent
 from ...worker.worker import Worker
+from ..loading import load_worker
 from ..platforms import require_unix
 
 log = logging.getLogger(__name__)
@@ -62,6 +57,9 @@ def _names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     help="Answer /healthz, /readyz and /metrics on this port.",
 )
 @click.option("--host", help="The address that --health-port listens on.  [default: 127.0.0.1]")
+@click.option(
+    "--no-apply", is_flag=True, help="Leave the tasks' schedules alone. That needs no API key."
+)
 @click.option("--child", is_flag=True, hidden=True)
 @click.option("--line", type=int, hidden=True)
 @click.option("--stacks", type=int, hidden=True)
@@ -73,6 +71,7 @@ def worker(
     processes: int,
     health_port: int | None,
     host: str | None,
+    no_apply: bool,
     child: bool,
     line: int | None,
     stacks: int | None,
@@ -96,14 +95,17 @@ def worker(
         arguments = [f"--commands={commands}" if target is None else target]
         arguments += [f"--concurrency={concurrency}"] * bool(concurrency)
         arguments += [f"--tasks={name}" for name in tasks]
+        arguments += ["--no-apply"] * no_apply
         arguments += ["--child"] * (processes > 1)
         if commands:
             _command_worker(commands)  # its mistakes are told before anything starts
         configure_logging(settings)
         sys.exit(asyncio.run(_supervise(arguments, processes, settings.host, health_port)))
-    found = _command_worker(commands) if commands else _load(target or "")
+    found = _command_worker(commands) if commands else load_worker(target or "")
     if tasks:
         _offer_only(found, tasks)
+    if no_apply:
+        found.apply = False
     # After the import, so that a program's own logging set-up is left alone.
     if not logging.getLogger().handlers:
         configure_logging(settings)
@@ -154,55 +156,3 @@ def _command_worker(path: str) -> Worker:
     from ..schedules.source import Source
 
     return command_worker(read_commands(Source.read(path)))
-
-
-def _load(target: str) -> Worker:
-    # The colon of a drive, as in `C:\app\tasks.py:worker`, belongs to the location.
-    parts = re.split(r":(?![\\/])", target, maxsplit=1)
-    location, name = parts[0].strip(), "".join(parts[1:]).strip()
-    module = _import(location)
-    workers = {key: value for key, value in vars(module).items() if isinstance(value, Worker)}
-    if not name and len(set(workers.values())) == 1:
-        return workers.popitem()[1]
-    found: object = module
-    for attribute in name.split("."):
-        found = getattr(found, attribute, None)
-    if isinstance(found, Worker):
-        return found
-    if not workers:
-        raise Invalid(f"{module.__file__ or location} has no Worker: add `worker = Worker()` to it")
-    choices = " or ".join(f"`{location}:{key}`" for key in workers)
-    raise Invalid(f"{quoted(target)} names no Worker: use {choices}")
-
-
-def _import(location: str) -> ModuleType:
-    """Takes a module's name, or the path of its file."""
-    directory, path = Path.cwd(), Path(location.removesuffix(".py"))
-    sys.path.insert(0, str(directory))
-    name = ".".join(path.parts)
-    if path.is_absolute() or ".." in path.parts:
-        directory, name = path.parent.resolve(), path.name
-        sys.path.insert(0, str(directory))
-    if not all(name.split(".")):
-        raise Invalid(f"{quoted(location)} is no module name: give one as in `tasks:worker`")
-    try:
-        return importlib.import_module(name)
-    except Problem:
-        raise
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            near = difflib.get_close_matches(
-                name, [file.stem for file in directory.glob("*.py")], 1
-            )
-            advice = f"did you mean `{near[0]}`?" if near else "run this from your project's folder"
-            raise Invalid(
-                f"no module {quoted(name)} is in {directory} or installed: {advice}"
-            ) from None
-        _show_import_error(error)
-        raise Invalid(f"importing {quoted(name)} failed, as shown above") from None
-
-
-def _show_import_error(error: Exception) -> None:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack[1:] if "importlib" not in frame.filename]
-    report.print()
