@@ -182,6 +182,11 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
     return Settings(**values)
 
 
+def read_setting(name: str, value: object) -> object:
+    """Raises `ValueError` or `Invalid` for a value that the setting does not take."""
+    return next(each for each in fields(Settings) if each.name == name).metadata["read"](value)
+
+
 def _read_file(path: Path) -> dict[str, object]:
     try:
         return tomllib.loads(as_text(path.read_bytes()))
