@@ -1,18 +1,77 @@
-"""The recipe for Django in docs/tasks.md, in a real project on Postgres."""
+"""A project with a `Worker` of its own and without the app, as the manual of 0.1.0 has it."""
 
 import asyncio
-import re
 import subprocess
 import sys
 from textwrap import dedent
 
 import pytest
-from asyncpg import connect
 
 from tests.support.installation import eventually
-from tests.support.processes import CHECKOUT, TICKWHEEL, Command
+from tests.support.processes import TICKWHEEL, Command
 
 FILES = {
+    "config/worker.py": """
+        import os
+
+        import django
+        from asgiref.sync import sync_to_async
+        from django.db import close_old_connections
+        from django.utils.module_loading import autodiscover_modules
+
+        from tickwheel import Worker
+
+        worker = Worker(concurrency=8)
+
+        @worker.around_run
+        def connections_of_plain_tasks(ctx):
+            close_old_connections()
+            try:
+                yield
+            finally:
+                close_old_connections()
+
+        @worker.around_run
+        async def connections_of_async_tasks(ctx):
+            await sync_to_async(close_old_connections)()
+            try:
+                yield
+            finally:
+                await sync_to_async(close_old_connections)()
+
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+        django.setup()
+        autodiscover_modules("tasks")
+    """,
+    "shop/tasks.py": """
+        from config.worker import worker
+        from shop.models import Order
+
+        @worker.task("send_receipt")
+        def send_receipt(order_id: int) -> int:
+            return Order.objects.filter(pk=order_id).update(receipt_sent=True)
+
+        @worker.task
+        async def count_receipts() -> int:
+            return await Order.objects.filter(receipt_sent=True).acount()
+    """,
+    "shop/views.py": """
+        from functools import partial
+
+        from django.db import transaction
+        from django.http import JsonResponse
+
+        from shop.models import Order
+        from tickwheel import Client
+
+        client = Client()
+
+        @transaction.atomic
+        def place_order(request):
+            order = Order.objects.create()
+            transaction.on_commit(partial(client.create, "send_receipt", payload=order.pk))
+            return JsonResponse({"order": order.pk})
+    """,
     "config/__init__.py": "",
     "config/settings.py": """
         import os
@@ -62,31 +121,14 @@ FILES = {
                 self.assertEqual(run_task(send_receipt, Order.objects.create().pk), 1)
     """,
 }
-ASYNC_TASK = """
-@worker.task
-async def count_receipts() -> int:
-    return await Order.objects.filter(receipt_sent=True).acount()
-"""
 
 
 @pytest.fixture
 def project(tmp_path):
-    page = (CHECKOUT / "docs/tasks.md").read_text().partition("## Django")[2]
-    files = dict(re.findall(r"<!-- file: (\S+) -->\n```python\n(.*?)```", page, re.DOTALL))
-    files["shop/tasks.py"] += ASYNC_TASK
-    for name, text in (FILES | files).items():
+    for name, text in FILES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(dedent(text))
     return tmp_path
-
-
-@pytest.fixture
-async def admin(tw):
-    connection = await connect(tw.postgres_url)
-    await connection.execute(f"CREATE DATABASE {tw.namespace}")
-    yield connection
-    await connection.execute(f"DROP DATABASE {tw.namespace} WITH (FORCE)")
-    await connection.close()
 
 
 async def test_a_view_creates_a_job_whose_task_uses_the_orm(tw, project, admin):

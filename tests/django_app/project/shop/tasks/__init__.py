@@ -1,0 +1,6 @@
+from tickwheel.django import worker
+
+
+@worker.task
+def greet(name: str) -> str:
+    return f"Hello, {name}!"
