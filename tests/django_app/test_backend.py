@@ -1,6 +1,7 @@
 """The backend holds to project/shop/contract.py, under both Tasks APIs."""
 
 import asyncio
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,9 @@ def python_with_django_6(folder):
     if django.VERSION >= (6,):
         return sys.executable
     uv = ["uv", "--quiet", "--no-python-downloads"]
-    if subprocess.run([*uv, "venv", "--no-project", "--python", ">=3.12", folder]).returncode:
+    env = os.environ | {"PYENV_VERSION": "3.12"}  # pyenv's shim fails unless its version is chosen
+    make = [*uv, "venv", "--no-project", "--python", ">=3.12", folder]
+    if subprocess.run(make, env=env).returncode:
         pytest.skip("Django 6 needs Python 3.12, and uv finds none: put one on PATH")
     python = folder / "bin/python"
     needs = ["-r", CHECKOUT / "pyproject.toml", "django>=6,<7"]
