@@ -13,6 +13,12 @@ from ..worker.worker import Worker
 
 
 def load_worker(target: str) -> Worker:
+    found = _find(target)
+    found._prepare()
+    return found
+
+
+def _find(target: str) -> Worker:
     # The colon of a drive, as in `C:\app\tasks.py:worker`, belongs to the location.
     parts = re.split(r":(?![\\/])", target, maxsplit=1)
     location, name = parts[0].strip(), "".join(parts[1:]).strip()

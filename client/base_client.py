@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import TypeVar
 
+from . import diversion
 from .address import Address, find_address
 from .arguments import Duration, JobRef
 from .bulk_methods import BulkMethods
@@ -58,6 +59,8 @@ class BaseClient(JobMethods, BulkMethods, HistoryMethods, RuleMethods):
         return self._found
 
     def _tries(self, call: Call[T]) -> Tries[T]:
+        if diversion.guard and diversion.answer is None:
+            diversion.guard()
         return Tries(call, self._address(), self._timeout, self._retries, self._raw_json)
 
     def _wait(self, job: JobRef, timeout: Duration | None) -> Wait:

@@ -5,3 +5,6 @@ from collections.abc import Callable
 from .calls import Request, Response
 
 answer: Callable[[Request], Response] | None = None
+
+# Called before a request that is not diverted. It raises to keep a test from a real server.
+guard: Callable[[], None] | None = None

@@ -15,6 +15,7 @@ SUCCEEDED = Outcome("SUCCEEDED")
 
 # One huge message must not push the frames out of the stored error.
 _LONGEST_MESSAGE = MAX_ERROR_CHARS // 2
+_CODE = "_tickwheel_code"
 
 
 class Cut(NamedTuple):
@@ -43,7 +44,8 @@ def outcome_of_error(error: BaseException) -> Outcome:
             wait = seconds_of(error.after)
             return Outcome("FAILED", None, _message(error), SNOOZED, retry_after=wait, snoozed=True)
     if not isinstance(error, Retry | Fail):
-        return Outcome("FAILED", None, _described(error), type(error).__name__)
+        code = vars(error).get(_CODE, type(error).__name__)
+        return Outcome("FAILED", None, _described(error), code)
     # These are decisions, not accidents: where they were raised matters only if they have a cause.
     text = _described(error) if error.__cause__ else _message(error)
     if isinstance(error, Fail):
@@ -55,6 +57,11 @@ def outcome_of_error(error: BaseException) -> Outcome:
     except Exception as mistake:
         text += f"\n(its `after` cannot be used, so the backoff applies: {mistake})"
     return Outcome("FAILED", None, text, _text(error.code), retry_after=after)
+
+
+def with_code(error: BaseException, code: str) -> None:
+    """Makes `code` the run's `errorCode`, in place of the name of the error's class."""
+    vars(error)[_CODE] = code
 
 
 def is_users_frame(frame: FrameType) -> bool:

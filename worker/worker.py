@@ -42,6 +42,7 @@ from .watch import Watch
 
 log = logging.getLogger(__name__)
 
+CONCURRENCY = 32
 MAX_CONCURRENCY = 100_000
 
 P = ParamSpec("P")
@@ -64,7 +65,7 @@ class Worker:
     def __init__(
         self,
         nats_url: str | None = None,
-        concurrency: int = 32,
+        concurrency: int = CONCURRENCY,
         *,
         name: str | None = None,
         namespace: str | None = None,
@@ -142,7 +143,7 @@ class Worker:
     def run(self) -> None:
         """Works until SIGINT, SIGTERM or `stop()`, then drains. A second signal exits at once."""
         if not logging.getLogger().handlers:
-            configure_logging(self._settings())
+            configure_logging(load_settings(**self._given))
         self._main_loop.run(self._work_until)
 
     def _run_under(self, parent: Parent) -> None:
@@ -256,7 +257,11 @@ class Worker:
         add_methods(function, name, offer.defaults, self._clients)
         return function
 
+    def _prepare(self) -> None:
+        """Call this before reading the tasks or the name: Django's worker finds them only now."""
+
     def _task_functions(self) -> dict[str, TaskFunction]:
+        self._prepare()
         if not self._offers:
             raise Invalid(
                 "the worker has no tasks: decorate a function with `@worker.task`, "

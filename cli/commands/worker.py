@@ -99,16 +99,14 @@ def worker(
         arguments += ["--child"] * (processes > 1)
         if commands:
             _command_worker(commands)  # its mistakes are told before anything starts
-        configure_logging(settings)
+        if not logging.getLogger().handlers:  # `manage.py` has its own
+            configure_logging(settings)
         sys.exit(asyncio.run(_supervise(arguments, processes, settings.host, health_port)))
     found = _command_worker(commands) if commands else load_worker(target or "")
     if tasks:
         _offer_only(found, tasks)
     if no_apply:
         found.apply = False
-    # After the import, so that a program's own logging set-up is left alone.
-    if not logging.getLogger().handlers:
-        configure_logging(settings)
     if concurrency is not None:
         found.concurrency = concurrency
     # What the imports made stays for good, and most of what a run makes needs no collector.
