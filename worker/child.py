@@ -3,26 +3,20 @@
 import asyncio
 import logging
 import math
-import os
-import pickle
 import signal
-import socket
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import BinaryIO, Literal
-
-import psutil
+from contextlib import closing
+from typing import Literal
 
 from ..actors.executor.voucher import Voucher
 from ..config.settings import Settings
 from ..domain.firing.stops import Overdue
 from ..domain.problems import Invalid
 from ..domain.wire import Hello, Outcome
-from .parent import LAST_WORDS, LENGTH_BYTES, Pulse, grace_of, silence_limit, stack_signal
+from .parent import LAST_WORDS, Pulse, grace_of, silence_limit
+from .processes.family import Family, in_tasks
+from .processes.line import messages
 
 log = logging.getLogger(__name__)
 
@@ -38,21 +32,16 @@ State = Literal[
 
 
 class Child:
-    def __init__(self, command: Sequence[str], stop: asyncio.Event, loaded: asyncio.Event) -> None:
-        """`command` gets the descriptors of a line and of a file for stacks, as two more flags."""
+    def __init__(
+        self, command: Sequence[str], stop: asyncio.Event, loaded: asyncio.Event, *, alone: bool
+    ) -> None:
+        """One that is `alone` dies with its supervisor. One of several drains."""
         self.ended_by_us = False
         self._stop = stop
         self._loaded = loaded
-        self._line, theirs = socket.socketpair()
-        self._stacks = _nameless_file()
-        with theirs:
-            line, stacks = theirs.fileno(), self._stacks.fileno()
-            self._process = subprocess.Popen(
-                [*command, f"--line={line}", f"--stacks={stacks}"], pass_fds=(line, stacks)
-            )
+        self._family = Family(command, tied=alone)
+        self._process = self._family.process
         self.pid = self._process.pid
-        self._family = psutil.Process(self.pid)
-        self._descendants: set[psutil.Process] = set()
         self._settings: Settings | None = None
         self._voucher: Voucher | None = None
         self.pulse = Pulse(Hello("", [], 0), 0, [])
@@ -100,8 +89,8 @@ class Child:
 
     async def run(self) -> int:
         """Until the process has ended and its attempts are recorded. Gives its status."""
-        with self._stacks, self._line:
-            reader, writer = await asyncio.open_connection(sock=self._line)
+        with closing(self._family):
+            reader, writer = await asyncio.open_connection(sock=self._family.line)
             listening = asyncio.create_task(self._listen(reader))
             try:
                 while (status := self._process.poll()) is None:
@@ -122,18 +111,15 @@ class Child:
         return status
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
-        with suppress(asyncio.IncompleteReadError, OSError):
-            while True:
-                length = int.from_bytes(await reader.readexactly(LENGTH_BYTES))
-                message = pickle.loads(await reader.readexactly(length))
-                if isinstance(message, Settings):
-                    self._settings = message
-                    self._loaded.set()
-                elif self._settings:
-                    self.pulse, self._heard = message, time.monotonic()
-                    self._closed |= message.closed
-                    self._cut_off = None
-                    self._voucher = self._voucher or Voucher(self._settings, message.hello)
+        async for message in messages(reader):
+            if isinstance(message, Settings):
+                self._settings = message
+                self._loaded.set()
+            elif self._settings:
+                self.pulse, self._heard = message, time.monotonic()
+                self._closed |= message.closed
+                self._cut_off = None
+                self._voucher = self._voucher or Voucher(self._settings, message.hello)
 
     async def _look(self, writer: asyncio.StreamWriter) -> None:
         now, settings, voucher = time.monotonic(), self._settings, self._voucher
@@ -146,7 +132,8 @@ class Child:
         if voucher:
             hello = self.pulse.hello
             voucher.hello = Hello(hello.worker_id, [], 0) if self._deadline else hello
-            voucher.set_needed(silent and not self._is_frozen())
+            # A process that is stopped is not busy, and loses its leases like a dead one.
+            voucher.set_needed(silent and not self._family.is_frozen)
             if voucher.in_time is not None:
                 # An attempt of the last pulse may have ended just before the silence.
                 overdue = {fence: overdue.get(fence, a) for fence, a in voucher.overdue.items()}
@@ -157,9 +144,8 @@ class Child:
         if self._deadline is None:
             self._consider_a_drain(writer, settings, list(overdue.values()), now)
             return
-        with suppress(psutil.Error):
-            if self.pulse.running or silent:
-                self._descendants.update(self._family.children(recursive=True))
+        if self.pulse.running or silent:
+            self._family.note_programs()
         # Without an answer from the process itself, only an attempt in time is worth waiting for.
         hopeless = silent and voucher and voucher.in_time == 0 and self.ended_by_us
         if hopeless or now > self._deadline + (0 if silent else LAST_WORDS):
@@ -171,7 +157,7 @@ class Child:
     ) -> None:
         if silent:
             # While no node says what it runs, it may be merely busy.
-            idle = voucher.in_time == 0 or self._is_frozen()
+            idle = voucher.in_time == 0 or self._family.is_frozen
         elif self.pulse.blocked:
             idle = self.pulse.running == len(self.overdue)
         else:
@@ -188,9 +174,9 @@ class Child:
             self._cut_off = None
         elif self._cut_off is None:
             self._cut_off = math.inf  # what blocks it may be no task at all
-            if (in_tasks := _in_tasks(await self._threads())) and self._cut_off:
+            if (threads := in_tasks(await self._family.threads())) and self._cut_off:
                 self._cut_off = now
-                log.warning("%s, with these threads:\n%s", _CUT_OFF, in_tasks)
+                log.warning("%s, with these threads:\n%s", _CUT_OFF, threads)
 
     def _consider_a_drain(
         self, writer: asyncio.StreamWriter, settings: Settings, overdue: list[Overdue], now: float
@@ -206,32 +192,18 @@ class Child:
             self.ended_by_us = True
         self._outcomes = {attempt.fence: attempt.outcome for attempt in overdue}
         self._deadline = now + settings.drain_timeout.total_seconds()
-        with suppress(psutil.Error):
-            self._descendants.update(self._family.children(recursive=True))
+        self._family.note_programs()
         writer.write(b".")
-
-    def _is_frozen(self) -> bool:
-        """A process that is stopped is not busy, and loses its leases like a dead one."""
-        with suppress(psutil.Error):
-            return self._family.status() == psutil.STATUS_STOPPED
-        return True
 
     async def _report(self, overdue: dict[int, Overdue]) -> None:
         """For a process that holds the GIL, and so cannot say where."""
         if new := [attempt for fence, attempt in overdue.items() if fence not in self._reported]:
             self._reported.update(overdue)
-            threads = await self._threads()
+            threads = await self._family.threads()
             for attempt in new[1:]:
                 log.warning("%s", attempt)
-            shown = _in_tasks(threads) or "\n".join(threads).rstrip()
+            shown = in_tasks(threads) or "\n".join(threads).rstrip()
             log.warning("%s. Its process is blocked, with these threads:\n%s", new[0], shown)
-
-    async def _threads(self) -> list[str]:
-        self._stacks.seek(0)
-        self._stacks.truncate()
-        self._process.send_signal(stack_signal())
-        await asyncio.sleep(2 * POLL)
-        return os.pread(self._stacks.fileno(), 1 << 20, 0).decode().split("\n\n")
 
     def _kill(self) -> None:
         self._killed = self.ended_by_us = True
@@ -239,9 +211,7 @@ class Child:
 
     async def _record_the_rest(self, voucher: Voucher) -> None:
         # A program that a task started is part of its attempt.
-        for descendant in self._descendants:
-            with suppress(psutil.Error):
-                descendant.kill()
+        self._family.kill_programs()
         outcomes = self._outcomes | {a.fence: a.outcome for a in self.pulse.overdue}
         recording = asyncio.create_task(voucher.end_all(outcomes))
         assert self._settings
@@ -256,17 +226,3 @@ class Child:
             await recording
         except (asyncio.CancelledError, Invalid):
             log.warning("The attempts of process %d run again once their leases end", self.pid)
-
-
-def _in_tasks(threads: list[str]) -> str:
-    """A very deep stack is cut short, and may be a task's."""
-    found = [t for t in threads if "worker/runner.py" in t or t.rstrip().endswith("...")]
-    return "\n".join(found).rstrip()
-
-
-def _nameless_file() -> BinaryIO:
-    """A container may have no folder that can be written to."""
-    if sys.platform == "linux":
-        with suppress(AttributeError, OSError):  # not every build or kernel has it
-            return os.fdopen(os.memfd_create("stacks"), "r+b", buffering=0)
-    return tempfile.TemporaryFile(buffering=0)

@@ -1,5 +1,6 @@
 """The functions that a worker calls at its start, at its end and around each run."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from contextlib import (
@@ -9,10 +10,13 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ..domain.problems import Invalid
 from .context import Context
+from .processes.origins import Origin, origin_of
+
+Kind = Literal["on_startup", "on_shutdown", "around_run"]
 
 
 @dataclass
@@ -25,6 +29,15 @@ class Hooks:
     around_plain: list[Callable[[Context], AbstractContextManager[Any]]] = field(
         default_factory=list
     )
+    origins: list[tuple[Kind, Origin]] = field(default_factory=list)  # for child processes
+
+    def add(self, kind: Kind, hook: Callable[..., Any]) -> None:
+        if kind == "around_run":
+            self.add_around(hook)
+        else:
+            check_takes(hook)
+            (self.startup if kind == "on_startup" else self.shutdown).append(hook)
+        self.origins.append((kind, origin_of(hook)))
 
     def add_around(self, hook: Callable[[Context], Any]) -> None:
         generator = inspect.unwrap(hook)  # it may carry `@contextmanager` already
@@ -39,6 +52,13 @@ class Hooks:
                 "an `around_run` hook must `yield` once, at the point where the task runs"
             )
         check_takes(hook, "ctx")
+
+
+async def call_hook(hook: Callable[[], object]) -> None:
+    """A plain hook gets a thread, since libraries such as Django refuse to block an event loop."""
+    result = hook() if inspect.iscoroutinefunction(hook) else await asyncio.to_thread(hook)
+    if inspect.isawaitable(result):
+        await result
 
 
 def check_takes(hook: Callable[..., object], *arguments: str) -> None:

@@ -5,15 +5,11 @@ in a process that had it already, from the terminal or the service manager, and 
 exits without draining.
 """
 
-import ctypes
-import faulthandler
 import math
 import os
-import pickle
 import select
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -24,12 +20,10 @@ from ..actors.executor.tally import Tally
 from ..config.settings import Settings
 from ..domain.firing.stops import Overdue
 from ..domain.wire import Hello
+from .processes.line import framed, stack_signal, take_line
 
-LENGTH_BYTES = 4
 # The seconds after the drain timeout in which a process may stop its attempts and call its hooks.
 LAST_WORDS = 2.0
-
-_PR_SET_PDEATHSIG = 1
 
 
 class Pulse(NamedTuple):
@@ -54,25 +48,15 @@ def grace_of(settings: Settings) -> float:
     return math.inf if settings.stuck_grace is None else settings.stuck_grace.total_seconds()
 
 
-def stack_signal() -> signal.Signals:
-    return signal.SIGVTALRM
-
-
 class Parent:
     def __init__(self, line: int, stacks: int, *, alone: bool) -> None:
         """Make this before any thread. A process that is `alone` stands for the whole command."""
-        self._line = socket.socket(fileno=line)
+        self._line = take_line(line, stacks)
         self._sending = threading.Lock()
         self._alone = alone
         self._drain_timeout = 0.0
         self.shown_pid = os.getppid() if alone else os.getpid()
-        for descriptor in (line, stacks):
-            os.set_inheritable(descriptor, False)
-        if alone and sys.platform == "linux":
-            # The kernel can kill it even while a task holds the GIL.
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        # This handler needs no GIL. Only the watch takes the signal, so it interrupts no task.
-        faulthandler.register(stack_signal(), stacks)
+        # Only the watch takes the signal, so it interrupts no task.
         signal.pthread_sigmask(signal.SIG_BLOCK, [stack_signal()])
 
     def take_stack_requests(self) -> None:
@@ -88,11 +72,11 @@ class Parent:
         self.send(settings)
 
     def send(self, message: Settings | Pulse) -> None:
-        body = pickle.dumps(message)
+        data = framed(message)
         # A supervisor that is frozen must not hold up the worker for long.
         with self._sending, suppress(OSError):
             if isinstance(message, Settings) or _has_room(self._line):
-                self._line.sendall(len(body).to_bytes(LENGTH_BYTES) + body)
+                self._line.sendall(data)
 
     def _listen(self, stop: Callable[[], None]) -> None:
         with suppress(OSError):

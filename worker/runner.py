@@ -54,10 +54,10 @@ class Runner:
             outcome = outcome_of_error(error)
             if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                 context.cancelled = True
-                _log_stop(attempt, error)
+                log_stop(attempt, error)
                 raise
             if attempt.stopped:
-                _log_stop(attempt, error)
+                log_stop(attempt, error)
             elif outcome.snoozed:
                 _log(logging.DEBUG, attempt, "will run again", outcome.error)
             elif self._shutdown and await self._shutdown.explains(error):
@@ -66,11 +66,11 @@ class Runner:
                 )
                 return INTERRUPTED
             else:
-                _log_failure(attempt, outcome, error)
+                log_failure(attempt, outcome, error)
             return outcome
         outcome = outcome_of_result(result)
         if attempt.stopped:
-            _log_stop(attempt, None)
+            log_stop(attempt, None)
         elif outcome.error:
             _log(logging.WARNING, attempt, "lost its result", outcome.error)
         elif log.isEnabledFor(logging.DEBUG):
@@ -121,7 +121,7 @@ def _is_being_cancelled() -> bool:
     return task is not None and task.cancelling() > 0
 
 
-def _log_failure(attempt: Attempt, outcome: Outcome, error: BaseException) -> None:
+def log_failure(attempt: Attempt, outcome: Outcome, error: BaseException | None) -> None:
     """Error trackers take the errors and leave the warnings."""
     if outcome.final:
         level, what = logging.ERROR, "failed for good"
@@ -132,7 +132,7 @@ def _log_failure(attempt: Attempt, outcome: Outcome, error: BaseException) -> No
     _log_raised(level, attempt, what, outcome, error)
 
 
-def _log_stop(attempt: Attempt, error: BaseException | None) -> None:
+def log_stop(attempt: Attempt, error: BaseException | None, where: str = "") -> None:
     """The traceback of an async function shows where it was waiting."""
     if error is not None and users_frames(error.__traceback__) is None:
         error = None
@@ -140,13 +140,19 @@ def _log_stop(attempt: Attempt, error: BaseException | None) -> None:
         _log(logging.ERROR, attempt, "was cancelled by other code in its process", error=error)
     else:
         level = logging.ERROR if stopped.error_code == "timeout" else logging.WARNING
-        _log(level, attempt, "was stopped", stopped.error, error)
+        _log(
+            level,
+            attempt,
+            "was stopped",
+            f"{stopped.error}. {where}" if where else stopped.error,
+            error,
+        )
 
 
 def _log_raised(
-    level: int, attempt: Attempt, what: str, outcome: Outcome, error: BaseException
+    level: int, attempt: Attempt, what: str, outcome: Outcome, error: BaseException | None
 ) -> None:
-    if isinstance(error, Retry | InvalidPayload) and error.__cause__ is None:
+    if error is None or (isinstance(error, Retry | InvalidPayload) and error.__cause__ is None):
         _log(level, attempt, what, outcome.error)
     else:
         _log(level, attempt, what, error=error)

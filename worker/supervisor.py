@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from ..actors.executor.tally import Tally, total
 from ..actors.supervisor import pause
 from .child import Child
+from .processes.family import ending_of
 
 log = logging.getLogger(__name__)
 
@@ -71,14 +72,15 @@ class Supervisor:
         """One place for a process. With several, one that dies is replaced, ever more slowly."""
         wait = FIRST_PAUSE
         while not self._stop.is_set():
-            began, child = time.monotonic(), Child(self._command, self._stop, self._loaded)
+            began = time.monotonic()
+            child = Child(self._command, self._stop, self._loaded, alone=self._count == 1)
             self.places[place] = child
             status = await child.run()
             self.places[place], self.past = None, total([self.past, child.pulse.tally])
             if child.ended_by_us:
                 self.replaced["stuck"] += not self.is_stopping
                 continue
-            how = f"died of signal {-status}" if status < 0 else f"exited with status {status}"
+            how = ending_of(status)
             if self._count == 1 or self._stop.is_set() or not self._loaded.is_set():
                 if status < 0:
                     log.error("Process %d %s", child.pid, how)

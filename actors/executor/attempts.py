@@ -11,7 +11,14 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from ...domain.firing.attempt import Attempt
-from ...domain.firing.stops import ABORTED, CUT_OFF, INTERRUPTED, Overdue, timed_out
+from ...domain.firing.stops import (
+    ABORTED,
+    CANCELLED_UNASKED,
+    CUT_OFF,
+    INTERRUPTED,
+    Overdue,
+    timed_out,
+)
 from ...domain.wire import Claim, Fire, Outcome, Renew, Report, bounded, claim_of
 from .ledger_client import LedgerClient
 from .reporter import Reporter
@@ -24,11 +31,6 @@ Handler = Callable[[Attempt], Awaitable[Outcome]]
 # Seconds by which a timer is late only if the loop was blocked, and that it then gets to catch up.
 _BLOCKED = 0.1
 _CATCH_UP = 0.1
-
-# As an interruption it would cost nothing, and so be repeated for ever.
-_CANCELLED_UNASKED = Outcome(
-    "FAILED", error="other code in its process cancelled the task", error_code="CancelledError"
-)
 
 
 @dataclass(slots=True, eq=False)
@@ -104,7 +106,7 @@ class Runner:
                 run.ends,
             )
             for fence, run in self.runs.copy().items()
-            if run.ends <= now
+            if run.ends + run.attempt.leeway <= now
         ]
 
     async def interrupt(self) -> None:
@@ -123,7 +125,7 @@ class Runner:
         try:
             outcome = await self._handlers[attempt.task](attempt)
         except asyncio.CancelledError:
-            outcome = _CANCELLED_UNASKED  # unless the run was stopped, which `_end` knows
+            outcome = CANCELLED_UNASKED  # unless the run was stopped, which `_end` knows
         except Exception as error:
             log.exception("the handler of %s failed", attempt.task)
             outcome = Outcome("FAILED", error=repr(error), error_code="internal_error")

@@ -16,6 +16,7 @@ class Attempt(Struct, gc=False):
     started_at: datetime  # by the Postgres clock
     notes: Notes | None = None  # most attempts make none
     stopped: Outcome | None = None  # why, once its executor has stopped it
+    leeway: float = 0.0  # seconds that its handler may take over stopping before it is overdue
 
     @property
     def fire_id(self) -> str:

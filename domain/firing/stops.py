@@ -11,6 +11,10 @@ CUT_OFF = Outcome("TIMED_OUT", error="the lease ran out", error_code="executor_l
 INTERRUPTED = Outcome(
     "TIMED_OUT", error="its executor shut down first", error_code="interrupted", lost=True
 )
+# As an interruption it would cost nothing, and so be repeated for ever.
+CANCELLED_UNASKED = Outcome(
+    "FAILED", error="other code in its process cancelled the task", error_code="CancelledError"
+)
 
 
 def timed_out(timeout: float) -> Outcome:
