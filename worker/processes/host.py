@@ -30,7 +30,7 @@ from ..runner import Runner
 from ..shutdown import Shutdown
 from . import plan
 from .line import blocking_messages, framed, stack_signal, take_line
-from .messages import Quit, Ready, Setup, Start, Stop, Unable, write_progress
+from .messages import Done, Quit, Ready, Setup, Start, Stop, Unable, write_progress
 from .records import Forwarder, set_levels
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,8 @@ class Host:
 
     def _report(self, task: asyncio.Task[Outcome]) -> None:
         self._current = None
-        self._send(CANCELLED_UNASKED if task.cancelled() else bounded(task.result()))
+        outcome = CANCELLED_UNASKED if task.cancelled() else bounded(task.result())
+        self._send(Done(outcome, _may_have_programs()))
 
     def _send(self, message: object) -> None:
         data = framed(message)
@@ -153,6 +154,16 @@ class _SharedNotes(Notes):
 
     def set_progress(self, fraction: float | None, message: str | None) -> None:
         write_progress(self._file, self._fire.fence, fraction, bounded_message(message))
+
+
+def _may_have_programs() -> bool:
+    """A no spares the worker a look through the whole process table."""
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
 
 
 def _continue_trace(traceparent: str) -> None:

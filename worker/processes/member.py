@@ -10,10 +10,9 @@ from msgspec import structs
 
 from ...config.telemetry import active_spans
 from ...domain.firing.attempt import Attempt
-from ...domain.wire import Outcome
 from .family import Family, ending_of, in_tasks
 from .line import framed, messages, nameless_file
-from .messages import Logged, Ready, Setup, Start, read_progress
+from .messages import Done, Logged, Ready, Setup, Start, read_progress
 from .records import replay
 
 POLL = 0.05
@@ -132,7 +131,9 @@ class Member:
                     replay(message.fields)
                 await asyncio.sleep(0)  # a flood of records must not hold up other runs
             else:
-                if isinstance(message, Outcome):
+                if isinstance(message, Done):
+                    if message.has_programs:
+                        self.family.note_programs()
                     self._read_progress()
                     self._attempt, self._context = None, contextvars.Context()
                 self.answer.set_result(message)

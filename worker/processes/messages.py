@@ -30,10 +30,15 @@ class Unable(NamedTuple):
 
 
 class Start(NamedTuple):
-    """The child answers with an `Outcome`, after the attempt's last `Logged`."""
+    """The child answers with `Done`, after the attempt's last `Logged`."""
 
     attempt: Attempt
     traceparent: str | None
+
+
+class Done(NamedTuple):
+    outcome: Outcome
+    has_programs: bool
 
 
 class Stop(NamedTuple):

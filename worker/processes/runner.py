@@ -66,8 +66,6 @@ class ProcessRunner:
             member = await self._pool.take()
             if not member.is_used:
                 return member, 0
-            if self._limit:
-                member.family.note_programs()
             if member.is_alive and (leaked := _leaked(member)) <= self._most_leaked:
                 return member, leaked
             self._pool.retire(member)
@@ -86,7 +84,7 @@ class ProcessRunner:
                 member.family.note_programs()
                 counted = time.monotonic()
         if member.answer.done():
-            outcome: Outcome = member.answer.result()
+            outcome: Outcome = member.answer.result().outcome
             return outcome
         death = await member.death()
         return await self._failed(attempt, str(death), "process_died", death)

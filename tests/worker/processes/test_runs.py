@@ -157,8 +157,11 @@ async def test_a_leak_fails_no_later_run(tw, worker):
         (leaky,) = await runs_of(tw, "execute", "kept.append(fill(180))")
         hungry = "kept.append(fill(180)); time.sleep(0.3)"
         runs = [(await runs_of(tw, "limited", hungry))[0] for _ in range(2)]
+        left = f"import sys; subprocess.Popen([sys.executable, '-c', {FILL!r}]); time.sleep(0.5)"
+        await runs_of(tw, "execute", left)
+        runs += await runs_of(tw, "limited", "time.sleep(1.3)")
         (tiny,) = await runs_of(tw, "tiny", "")
-    assert [run["status"] for run in runs] == ["SUCCEEDED"] * 2
+    assert [run["status"] for run in runs] == ["SUCCEEDED"] * 3
     assert {run["result"] for run in (leaky, *runs)} < set(noted("closed"))
     assert tiny["errorCode"] == "out_of_memory"
     assert "before the task began" in tiny["error"]
