@@ -6,6 +6,7 @@ from datetime import tzinfo
 from typing import Any, Self, TypedDict, cast
 
 from ..client.arguments import Duration, TaskOptions, Time, check_task_options
+from .processes.plan import InProcess, in_process
 
 
 class Recurrence(TypedDict, total=False):
@@ -24,6 +25,8 @@ class OfferOptions(TaskOptions, Recurrence, total=False):
     """All that `@worker.task` takes."""
 
     keep_log: bool | None
+    process: bool
+    max_memory: int | str | None
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Offer:
     defaults: TaskOptions
     recurrence: Recurrence
     keep_log: bool | None
+    process: InProcess | None
 
     @classmethod
     def of(cls, function: Callable[..., Any], options: OfferOptions) -> Self:
@@ -40,6 +44,7 @@ class Offer:
             cast(TaskOptions, _only(options, TaskOptions.__optional_keys__)),
             cast(Recurrence, _only(options, Recurrence.__optional_keys__)),
             options.get("keep_log"),
+            in_process(function, options),
         )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import inspect
 import logging
 import socket
 from collections.abc import Callable, Coroutine
@@ -29,10 +28,11 @@ from ..domain.models import WEBHOOK
 from ..domain.problems import Conflict, Invalid
 from .context import Context
 from .functions import TaskFunction
-from .hooks import Hooks, check_takes
+from .hooks import Hooks, call_hook
 from .main_loop import MainLoop
 from .offers import Offer, OfferOptions, check_options
 from .parent import Parent, grace_of
+from .processes import plan
 from .run_logs import watch_logging
 from .runner import Runner
 from .schedules import scheduled_jobs
@@ -91,6 +91,13 @@ class Worker:
         self._main_loop = MainLoop()
         self._parent: Parent | None = None
         self._running: AsyncExitStack | None = None
+        # `module:function`, which gives this worker in a child process that cannot just import it.
+        self._loader: str | None = None
+
+    @property
+    def in_child(self) -> bool:
+        """Whether this is a child process for `process=True` tasks, which calls the hooks too."""
+        return plan.in_child
 
     @overload
     def task(
@@ -107,7 +114,8 @@ class Worker:
         """Offers a function as a task, under `name` or its own, and returns that same function.
 
         It gets the methods `enqueue`, `aenqueue`, `enqueue_many` and `put`, for whose jobs the
-        `options` are defaults. `keep_log` takes the place of the worker's for this task.
+        `options` are defaults. `keep_log` takes the place of the worker's for this task. With
+        `process`, it runs in a child process, which is killed above `max_memory`.
         """
         check_options(options)
         if callable(name):
@@ -116,14 +124,12 @@ class Worker:
 
     def on_startup(self, hook: Hook) -> Hook:
         """Calls `hook()` before the first run. If it raises, the worker does not start."""
-        check_takes(hook)
-        self._hooks.startup.append(hook)
+        self._hooks.add("on_startup", hook)
         return hook
 
     def on_shutdown(self, hook: Hook) -> Hook:
         """Calls `hook()` after the last run. The hook that was added last is called first."""
-        check_takes(hook)
-        self._hooks.shutdown.append(hook)
+        self._hooks.add("on_shutdown", hook)
         return hook
 
     def around_run(self, hook: RunHook) -> RunHook:
@@ -131,13 +137,14 @@ class Worker:
 
         A plain hook runs where the task does: in its thread, if the task is a plain function.
         """
-        self._hooks.add_around(hook)
+        self._hooks.add("around_run", hook)
         return hook
 
     def check(self) -> None:
         """Raises for a mistake in the tasks or the settings, without connecting."""
         self._task_functions()
         scheduled_jobs(self.name, self._offers)
+        self._plan()
         Bus(self._settings(), "check")
 
     def run(self) -> None:
@@ -165,8 +172,9 @@ class Worker:
     async def __aenter__(self) -> Self:
         if self._running is not None:
             raise Conflict("this worker is already running: make another `Worker` to run two")
+        plan.refuse_in_child()
         watch_logging()
-        functions, settings = self._task_functions(), self._settings()
+        functions, settings, children = self._task_functions(), self._settings(), self._plan()
         parent, stop = self._parent, asyncio.Event()
         worker_id = process_id(socket.gethostname(), parent.shown_pid if parent else None)
         bus = Bus(settings, worker_id)
@@ -186,14 +194,25 @@ class Worker:
             threads = Threads("tickwheel-task", self.concurrency)
             stack.callback(threads.close)
             for hook in self._hooks.startup:
-                await _call(hook)
+                await call_hook(hook)
             for hook in self._hooks.shutdown:
-                stack.push_async_callback(_call, hook)
+                stack.push_async_callback(call_hook, hook)
+            if children:
+                # Imported here, so that other workers do not load them.
+                from .processes.pool import Pool
+                from .processes.runner import ProcessRunner
+
+                pool = Pool(children, settings, self.concurrency)
+                stack.push_async_callback(pool.close)
             handlers = {}
             for name, function in functions.items():
                 offer = self._offers[name]
                 keep_log = self.keep_log if offer.keep_log is None else offer.keep_log
-                runner = Runner(function, self._hooks, threads, shutdown, keep_log=keep_log)
+                runner = (
+                    ProcessRunner(pool, offer.process.max_memory, shutdown, keep_log=keep_log)
+                    if offer.process
+                    else Runner(function, self._hooks, threads, shutdown, keep_log=keep_log)
+                )
                 handlers[name] = traced(runner.handle)
             self._executor = Executor(
                 bus,
@@ -269,6 +288,10 @@ class Worker:
             )
         return {name: TaskFunction(offer.function) for name, offer in self._offers.items()}
 
+    def _plan(self) -> plan.Plan | None:
+        tasks = {name: offer.process for name, offer in self._offers.items()}
+        return plan.plan_of(tasks, self._hooks, self._loader)
+
     def _settings(self) -> Settings:
         if not isinstance(self.concurrency, int) or not 1 <= self.concurrency <= MAX_CONCURRENCY:
             raise Invalid(f"concurrency: expected a whole number from 1 to {MAX_CONCURRENCY}")
@@ -278,10 +301,3 @@ class Worker:
         if (dev := running_dev()) is None:
             raise Invalid("no NATS server is known: set TICKWHEEL_NATS_URL, or run `tickwheel dev`")
         return dataclasses.replace(settings, nats_url=dev.nats_url)
-
-
-async def _call(hook: Callable[[], object]) -> None:
-    """A plain hook gets a thread, since libraries such as Django refuse to block an event loop."""
-    result = hook() if inspect.iscoroutinefunction(hook) else await asyncio.to_thread(hook)
-    if inspect.isawaitable(result):
-        await result
