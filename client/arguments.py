@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, timedelta, tzinfo
 from difflib import get_close_matches
-from typing import Any, NotRequired, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, TypeAlias, TypedDict
 from uuid import UUID
 
 from ..domain.holds import check_held_task
@@ -17,11 +17,19 @@ from ..domain.timing.durations import format_duration, parse_duration
 from .errors import TickwheelError
 from .handles import Handle
 
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session
+    from sqlalchemy.orm import Session, scoped_session
+
 Time: TypeAlias = datetime | str
 Duration: TypeAlias = timedelta | str | float
 Labels: TypeAlias = Mapping[str, str]
 JobRef: TypeAlias = Job | Handle[Any] | str | UUID
 """A job, its handle, its id or its name."""
+Transaction: TypeAlias = (
+    "Session | AsyncSession | scoped_session[Any] | async_scoped_session[Any] | str"
+)
+"""A SQLAlchemy session, or a Django database alias."""
 
 
 class AfterFields(TypedDict):

@@ -1,6 +1,7 @@
 """Makes the jobs of one task, with that task's options as their defaults."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, Generic, TypeVar, cast
@@ -10,12 +11,14 @@ from msgspec import DecodeError, Raw
 from ..domain.jobs.payloads import encode_json
 from ..domain.problems import Invalid
 from ..domain.requests import MAX_BATCH
-from .arguments import JobFields, job_body
+from .arguments import JobFields, Transaction, given, job_body
 from .async_client import AsyncClient
 from .blocking_client import Client
 from .errors import TickwheelError
 from .handles import Handle
 from .job_methods import key_or_new
+from .outbox.entries import Entry, entry_of, entry_of_batch
+from .outbox.transactions import library_of
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -49,24 +52,47 @@ class Enqueuer(Generic[R_co]):
         self.clients = clients
         self._read_decoder = read_decoder
 
-    def enqueue(self, payload: object = None, **options: Any) -> Handle[R_co]:
-        """Create a job of this task. The options are those of `Client.create`."""
+    def enqueue(
+        self, payload: object = None, *, tx: "Transaction | None" = None, **options: Any
+    ) -> Handle[R_co] | None:
+        """Create a job of this task. The options are those of `Client.create`.
+
+        With `tx` the job exists exactly if that transaction commits, and there is no handle.
+        """
         fields = self._fields(payload, options)
+        if tx is not None:
+            library_of(tx).write(tx, self.clients.blocking, [self._entry(**fields)])
+            return None
         return Handle(self.clients.blocking.create(self._task, **fields), self)
 
-    async def aenqueue(self, payload: object = None, **options: Any) -> Handle[R_co]:
+    async def aenqueue(
+        self, payload: object = None, *, tx: "Transaction | None" = None, **options: Any
+    ) -> Handle[R_co] | None:
         """`enqueue`, for asyncio."""
         fields = self._fields(payload, options)
+        if tx is not None:
+            await library_of(tx).awrite(tx, self.clients.blocking, [self._entry(**fields)])
+            return None
         return Handle(await self.clients.awaited.create(self._task, **fields), self)
 
     def put(self, name: str, payload: object = None, **options: Any) -> Handle[R_co]:
         """Create or replace the job of this name. The options are those of `Client.put`."""
+        if "tx" in options:
+            raise TypeError(
+                "`put` takes no `tx`, since a late repeat could undo a newer change:"
+                " use `enqueue(name=..., tx=...)`, or enqueue a task that calls `put`"
+            )
         fields = self._fields(payload, options)
         return Handle(self.clients.blocking.put(name, self._task, **fields), self)
 
     def enqueue_many(
-        self, payloads: Iterable[object], *, idempotency_key: str | None = None, **options: Any
-    ) -> list[Handle[R_co]]:
+        self,
+        payloads: Iterable[object],
+        *,
+        idempotency_key: str | None = None,
+        tx: "Transaction | None" = None,
+        **options: Any,
+    ) -> list[Handle[R_co]] | None:
         """Create a job for each payload, all with the same options.
 
         They go in batches. After an error, the same call with the error's `idempotency_key`
@@ -75,9 +101,16 @@ class Enqueuer(Generic[R_co]):
         if isinstance(payloads, str | bytes | Mapping):
             raise TypeError("`enqueue_many` takes a list of payloads: for one, use `enqueue`")
         key = key_or_new(idempotency_key)
+        if tx is not None:
+            if options.get("name") is not None:
+                raise TypeError("a `name` belongs to one job: give it to `enqueue`")
+            now, batches = datetime.now(UTC), enumerate(self._batches(payloads, options))
+            entries = [entry_of_batch(batch, _batch_key(key, n), now) for n, batch in batches]
+            library_of(tx).write(tx, self.clients.blocking, entries)
+            return None
         handles: list[Handle[R_co]] = []
         for number, batch in enumerate(list(self._batches(payloads, options))):
-            own_key = sha256(f"{number} {key}".encode()).hexdigest() if number else key
+            own_key = _batch_key(key, number)
             try:
                 jobs = self.clients.blocking.create_many(batch, idempotency_key=own_key)
             except TickwheelError as error:
@@ -106,6 +139,12 @@ class Enqueuer(Generic[R_co]):
     def _fields(self, payload: object, options: Mapping[str, Any]) -> dict[str, Any]:
         return dict(payload=payload, **{**self._defaults, **options})
 
+    def _entry(
+        self, name: str | None = None, idempotency_key: str | None = None, **options: Any
+    ) -> Entry:
+        fields = dict(**given(type=self._task, name=name), **options)
+        return entry_of(fields, key_or_new(idempotency_key))
+
     def _batches(
         self, payloads: Iterable[object], options: Mapping[str, Any]
     ) -> Iterator[list[JobFields]]:
@@ -124,3 +163,7 @@ class Enqueuer(Generic[R_co]):
             size += len(payload) + overhead
         if batch:
             yield batch
+
+
+def _batch_key(key: str, number: int) -> str:
+    return sha256(f"{number} {key}".encode()).hexdigest() if number else key
