@@ -11,14 +11,14 @@ from msgspec import DecodeError, Raw, Struct, json
 from ...config.outage import Outage
 from ...domain.models import Batch, Job
 from ...domain.text.printable import printable
-from ..blocking_client import Client
+from ..blocking_client import KEPT_CONNECTIONS, Client
 from ..calls import Call, Response
 from ..errors import TickwheelError
 from .table import NAME, Row, Table
 
 log = logging.getLogger("tickwheel.outbox")
 
-AT_ONCE = 16
+AT_ONCE = KEPT_CONNECTIONS
 # Short, so that a request to a node that froze is soon repeated at another.
 TIMEOUT = 5.0
 BYTES_A_SECOND = 20_000

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -28,6 +29,15 @@ def is_in_memory(engine: Engine) -> bool:
     url = engine.url
     nameless = (url.database or ":memory:").endswith(":memory:")
     return engine.dialect.name == "sqlite" and (nameless or url.query.get("mode") == "memory")
+
+
+class _InPlace(ThreadPoolExecutor):
+    """Resolves host names on the loop's thread: a real pool refuses work as the process exits."""
+
+    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        done: Future[T] = Future()
+        done.set_result(work(*args, **kwargs))
+        return done
 
 
 class EngineDatabase:
@@ -74,8 +84,9 @@ class EngineDatabase:
         with holding_off_forks(self._engine.dialect.name):
             if not self._engine.dialect.is_async:
                 return work()
-            # psycopg refuses the loop that Windows has by default.
-            self._loop = self._loop or asyncio.SelectorEventLoop()
+            if self._loop is None:
+                self._loop = asyncio.SelectorEventLoop()  # psycopg refuses Windows's default
+                self._loop.set_default_executor(_InPlace())
             limited = asyncio.wait_for(greenlet_spawn(work), STATEMENT_SECONDS)
             return self._loop.run_until_complete(limited)
 

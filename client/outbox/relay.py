@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...config.outage import Outage
 from ...domain.problems import Invalid
@@ -31,7 +31,7 @@ class Relay:
 
     def __init__(self, database: Database, client: Client) -> None:
         self._database, self._client = database, client
-        self._outage = Outage(log)
+        self._database_outage, self._server_outage = Outage(log), Outage(log)
         self._prepared = False
         self.has_tried = threading.Event()
         self.stop = threading.Event()
@@ -41,8 +41,9 @@ class Relay:
         while not self.stop.is_set():
             try:
                 more = self._step()
+                self._database_outage.end("The outbox can be read again")
             except Exception as error:
-                report_failure(self._outage, error)
+                report_failure(self._database_outage, error)
                 self._database.close()
                 more = False
             self.has_tried.set()
@@ -61,7 +62,7 @@ class Relay:
         table = self._database.table
         if not (ids := page_of(table.due())):
             return False
-        delivery = Delivery(table, self._client, table.lease(ids), self._outage)
+        delivery = Delivery(table, self._client, table.lease(ids), self._server_outage)
         if untried := delivery.run():
             table.release(untried)
         return not delivery.interrupted
@@ -107,11 +108,12 @@ def _database(outbox: object) -> Database:
         from .aliases import AliasDatabase
 
         return AliasDatabase(outbox)
-    if not hasattr(getattr(outbox, "sync_engine", outbox), "pool"):
+    engine: Any = getattr(outbox, "sync_engine", outbox)
+    if not hasattr(engine, "pool"):
         raise Invalid(
             "outbox: expected a SQLAlchemy engine, a Django database alias or a list of these,"
             f" not {type(outbox).__name__}"
         )
     from .engines import EngineDatabase
 
-    return EngineDatabase(getattr(outbox, "sync_engine", outbox))  # type: ignore[arg-type]
+    return EngineDatabase(engine)

@@ -49,31 +49,30 @@ class _Watch:
         # Earlier entries must stay ahead, and must not be undone with this savepoint.
         if may_wait and not (savepoint and (dialect == "sqlite" or self._unwritten)):
             connection = session.connection(bind_arguments={"clause": _A_WRITE})
-            self._unwritten.append(_Unwritten(savepoint, client, entries))
-            self._write(connection)
+            self._catch_up(connection)
+            self._write(connection, client, entries)
         else:
             if not session.in_transaction():
                 session.begin()
             self._unwritten.append(_Unwritten(savepoint, client, entries))
 
-    def _write(self, connection: Connection) -> None:
-        table, unwritten, self._unwritten = table_on(connection), self._unwritten, []
-        for _, client, entries in unwritten:
-            self._written[connection, client] += map(table.add, entries)
+    def _write(self, connection: Connection, client: Client, entries: list[Entry]) -> None:
+        self._written[connection, client] += map(table_on(connection).add, entries)
 
-    def _write_or_roll_back(self, transaction: SessionTransaction) -> None:
-        """If the caller went on after an error here, it would commit without its jobs."""
-        connection = transaction.connection(None, clause=_A_WRITE)
+    def _catch_up(self, connection: Connection) -> None:
+        unwritten, self._unwritten = self._unwritten, []
         try:
-            self._write(connection)
+            for _, client, entries in unwritten:
+                self._write(connection, client, entries)
         except BaseException:
+            # Their calls have returned, so the transaction must not commit without them.
             connection.invalidate()
             raise
 
     def _before_commit(self, session: Session) -> None:
         root = session.get_transaction()
         if root and self._unwritten and not session.in_nested_transaction():
-            self._write_or_roll_back(root)
+            self._catch_up(root.connection(None, clause=_A_WRITE))
 
     def _after_commit(self, session: Session) -> None:
         self._released = session.get_nested_transaction()
@@ -98,7 +97,7 @@ class _Watch:
             if released:
                 self._unwritten += reversed(own)
                 if self._unwritten and outer is None:
-                    self._write_or_roll_back(ended.parent)
+                    self._catch_up(ended.parent.connection(None, clause=_A_WRITE))
 
 
 def write(tx: Any, client: Client, entries: list[Entry]) -> None:
