@@ -27,6 +27,8 @@ __all__ = [
     "TickwheelError",
     "Waiting",
     "Worker",
+    "create_outbox",
+    "outbox_table",
 ]
 
 _MODULES = {
@@ -49,6 +51,8 @@ _MODULES = {
     "TickwheelError": "client.errors",
     "Waiting": "domain.models",
     "Worker": "worker.worker",
+    "create_outbox": "client.outbox.schema",
+    "outbox_table": "client.outbox.schema",
 }
 
 if TYPE_CHECKING:
@@ -58,6 +62,7 @@ if TYPE_CHECKING:
     from tickwheel.client.blocking_client import Client
     from tickwheel.client.errors import JobFailed, TickwheelError
     from tickwheel.client.handles import Handle
+    from tickwheel.client.outbox.schema import create_outbox, outbox_table
     from tickwheel.domain.models import Hold, Limit, PerKey, Progress, TaskInfo, Waiting
     from tickwheel.worker.context import Context
     from tickwheel.worker.steering import Fail, Retry, Snooze

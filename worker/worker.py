@@ -18,6 +18,7 @@ from ..client.applying import applying
 from ..client.async_client import AsyncClient
 from ..client.blocking_client import Client
 from ..client.enqueuing import Clients
+from ..client.outbox.relay import Outboxes, relaying, relays_of
 from ..config.dev_connection import running_dev
 from ..config.logs import configure_logging
 from ..config.settings import Settings, load_settings
@@ -59,7 +60,8 @@ class Worker:
     `TICKWHEEL_*` settings, read when it starts; without a NATS URL it joins the running
     `tickwheel dev`. With `keep_log`, the end of what its tasks log is stored with their runs,
     where any key of the tenant can read it. Its tasks make their jobs with `client`, or else with
-    a `Client()`. As it starts it applies their schedules as the set `name`, unless `apply` is off.
+    a `Client()`. With that client it applies their schedules as the set `name`, unless `apply` is
+    off, and relays what `tx=` has left in each `outbox`.
     """
 
     def __init__(
@@ -74,6 +76,7 @@ class Worker:
         keep_log: bool = False,
         client: Client | AsyncClient | None = None,
         apply: bool = True,
+        outbox: Outboxes = None,
     ) -> None:
         self.name = name
         self.apply = apply
@@ -87,6 +90,7 @@ class Worker:
         }
         self._offers: dict[str, Offer] = {}
         self._clients = Clients(client)
+        self._outbox = outbox
         self._hooks = Hooks()
         self._main_loop = MainLoop()
         self._parent: Parent | None = None
@@ -146,6 +150,7 @@ class Worker:
         scheduled_jobs(self.name, self._offers)
         self._plan()
         Bus(self._settings(), "check")
+        relays_of(self._outbox, self._clients.blocking)
 
     def run(self) -> None:
         """Works until SIGINT, SIGTERM or `stop()`, then drains. A second signal exits at once."""
@@ -175,6 +180,7 @@ class Worker:
         plan.refuse_in_child()
         watch_logging()
         functions, settings, children = self._task_functions(), self._settings(), self._plan()
+        relays = relays_of(self._outbox, self._clients.blocking)
         parent, stop = self._parent, asyncio.Event()
         worker_id = process_id(socket.gethostname(), parent.shown_pid if parent else None)
         bus = Bus(settings, worker_id)
@@ -193,6 +199,7 @@ class Worker:
             stack.push_async_callback(asyncio.to_thread, traces.close)  # flushing blocks
             threads = Threads("tickwheel-task", self.concurrency)
             stack.callback(threads.close)
+            await stack.enter_async_context(relaying(relays))
             for hook in self._hooks.startup:
                 await call_hook(hook)
             for hook in self._hooks.shutdown:
