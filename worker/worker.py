@@ -1,45 +1,33 @@
 """The worker: users' functions, offered as tasks to the nodes over NATS."""
 
 import asyncio
-import dataclasses
 import logging
-import socket
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, ExitStack
 from datetime import timedelta
-from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack, overload
 
-from ..actors.executor.executor import Executor
-from ..actors.executor.threads import Threads
-from ..actors.executor.tracing import traced
-from ..actors.supervisor import supervise
-from ..bus.connection import Bus
-from ..client.applying import applying
+from ..client import diversion
 from ..client.async_client import AsyncClient
 from ..client.blocking_client import Client
 from ..client.enqueuing import Clients
-from ..client.outbox.relay import Outboxes, relaying, relays_of
-from ..config.dev_connection import running_dev
 from ..config.logs import configure_logging
-from ..config.settings import Settings, load_settings
-from ..config.telemetry import tracing
-from ..domain.ids import process_id
+from ..config.settings import load_settings
 from ..domain.jobs.checks import check_task
 from ..domain.models import WEBHOOK
 from ..domain.problems import Conflict, Invalid
 from .context import Context
 from .functions import TaskFunction
-from .hooks import Hooks, call_hook
+from .hooks import Hooks
 from .main_loop import MainLoop
 from .offers import Offer, OfferOptions, check_options
-from .parent import Parent, grace_of
 from .processes import plan
-from .run_logs import watch_logging
-from .runner import Runner
-from .schedules import scheduled_jobs
-from .shutdown import Shutdown
-from .tasks import Decorator, Task, add_methods
-from .watch import Watch
+from .task_types import Decorator, Task
+from .tasks import add_methods
+
+if TYPE_CHECKING:
+    from ..client.outbox.relay import Outboxes
+    from .serving import Serving
+    from .supervision.parent import Parent
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +64,7 @@ class Worker:
         keep_log: bool = False,
         client: Client | AsyncClient | None = None,
         apply: bool = True,
-        outbox: Outboxes = None,
+        outbox: "Outboxes" = None,
     ) -> None:
         self.name = name
         self.apply = apply
@@ -94,7 +82,7 @@ class Worker:
         self._hooks = Hooks()
         self._main_loop = MainLoop()
         self._parent: Parent | None = None
-        self._running: AsyncExitStack | None = None
+        self._serving: Serving | None = None
         # `module:function`, which gives this worker in a child process that cannot just import it.
         self._loader: str | None = None
 
@@ -146,11 +134,9 @@ class Worker:
 
     def check(self) -> None:
         """Raises for a mistake in the tasks or the settings, without connecting."""
-        self._task_functions()
-        scheduled_jobs(self.name, self._offers)
-        self._plan()
-        Bus(self._settings(), "check")
-        relays_of(self._outbox, self._clients.blocking)
+        from .serving import Serving
+
+        Serving(self)
 
     def run(self) -> None:
         """Works until SIGINT, SIGTERM or `stop()`, then drains. A second signal exits at once."""
@@ -158,7 +144,7 @@ class Worker:
             configure_logging(load_settings(**self._given))
         self._main_loop.run(self._work_until)
 
-    def _run_under(self, parent: Parent) -> None:
+    def _run_under(self, parent: "Parent") -> None:
         """`run()`, in a child of `tickwheel worker`."""
         self._parent = parent
         parent.listen(self.stop)
@@ -170,106 +156,38 @@ class Worker:
 
     async def ready(self) -> None:
         """Waits until a node knows of this worker. Entering `async with` does not wait for that."""
-        if self._running is None:
+        if self._serving is None:
             raise Conflict("the worker has not started: await this within `async with worker:`")
-        await self._executor.ready.wait()
+        await self._serving.executor.ready.wait()
 
     async def __aenter__(self) -> Self:
-        if self._running is not None:
+        if self._serving is not None:
             raise Conflict("this worker is already running: make another `Worker` to run two")
+        if diversion.answer:
+            raise Conflict("no worker starts within `fake()`: its `run_due()` runs the tasks")
         plan.refuse_in_child()
-        watch_logging()
-        functions, settings, children = self._task_functions(), self._settings(), self._plan()
-        relays = relays_of(self._outbox, self._clients.blocking)
-        parent, stop = self._parent, asyncio.Event()
-        worker_id = process_id(socket.gethostname(), parent.shown_pid if parent else None)
-        bus = Bus(settings, worker_id)
-        # A supervisor passes no SIGTERM on, so one that arrives here was sent to every process.
-        shutdown = Shutdown(stop, lambda: parent is not None and self._main_loop.terminated)
-        async with AsyncExitStack() as stack:
-            # A supervisor would start a process again that is refused after its introduction.
-            if (jobs := scheduled_jobs(self.name, self._offers)) and self.apply:
-                await stack.enter_async_context(applying(self._clients.awaited, jobs))
-            if parent:
-                parent.introduce(settings)
-            # The watch ends last, or a supervisor would take slow hooks for a blocked process.
-            watching = stack.enter_context(ExitStack())
-            traces = ExitStack()
-            traces.enter_context(tracing("tickwheel-worker"))
-            stack.push_async_callback(asyncio.to_thread, traces.close)  # flushing blocks
-            threads = Threads("tickwheel-task", self.concurrency)
-            stack.callback(threads.close)
-            await stack.enter_async_context(relaying(relays))
-            for hook in self._hooks.startup:
-                await call_hook(hook)
-            for hook in self._hooks.shutdown:
-                stack.push_async_callback(call_hook, hook)
-            if children:
-                # Imported here, so that other workers do not load them.
-                from .processes.pool import Pool
-                from .processes.runner import ProcessRunner
+        from .serving import Serving
 
-                pool = Pool(children, settings, self.concurrency)
-                stack.push_async_callback(pool.close)
-            handlers = {}
-            for name, function in functions.items():
-                offer = self._offers[name]
-                keep_log = self.keep_log if offer.keep_log is None else offer.keep_log
-                runner = (
-                    ProcessRunner(pool, offer.process.max_memory, shutdown, keep_log=keep_log)
-                    if offer.process
-                    else Runner(function, self._hooks, threads, shutdown, keep_log=keep_log)
-                )
-                handlers[name] = traced(runner.handle)
-            self._executor = Executor(
-                bus,
-                handlers,
-                worker_id=worker_id,
-                concurrency=self.concurrency,
-                lease=settings.worker_lease.total_seconds(),
-                drain_timeout=settings.drain_timeout.total_seconds(),
-                isolate=True,
-                stuck_after=grace_of(settings) if parent else None,
-            )
-            watch = Watch(self._executor, settings, parent)
-            watch.start()
-            watching.callback(watch.close)
-            self._actors = asyncio.create_task(self._supervise(bus, worker_id, stop))
-            stack.push_async_callback(lambda: self._actors)
-            stack.callback(stop.set)
-            self._running = stack.pop_all()
+        serving = Serving(self, self._parent)
+        await serving.start()
+        self._serving = serving
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """Drains: running attempts may finish, for `drain_timeout` at most."""
-        assert self._running is not None
+        assert self._serving is not None
         try:
-            await self._running.aclose()
+            await self._serving.drain()
         finally:
-            self._running = None
+            self._serving = None
 
     async def _work_until(self, stop: asyncio.Event) -> None:
         async with self:
-            self._actors.add_done_callback(lambda _: stop.set())
+            assert self._serving is not None
+            self._serving.actors.add_done_callback(lambda _: stop.set())
             await stop.wait()
             log.info("Stopping once the running attempts have finished")
         log.info("Stopped")
-
-    async def _supervise(self, bus: Bus, worker_id: str, stop: asyncio.Event) -> None:
-        announcement = asyncio.create_task(self._announce(worker_id))
-        try:
-            await supervise([[self._executor], [bus]], stop)
-        except Exception as error:
-            # A program that embeds the worker would learn of this only when it exits.
-            log.error("The worker has stopped: %s", error)
-            raise
-        finally:
-            announcement.cancel()
-
-    async def _announce(self, worker_id: str) -> None:
-        await self._executor.ready.wait()
-        extra = {"worker_id": worker_id, "concurrency": self.concurrency}
-        log.info("Ready for %s", ", ".join(self._offers), extra=extra)
 
     def _add_task(self, name: str | None, function: Function, options: OfferOptions) -> Function:
         name = check_task(getattr(function, "__name__", "") if name is None else name, "task")
@@ -277,7 +195,7 @@ class Worker:
             raise Invalid("`webhook` is the built-in task: give this one another name")
         if name in self._offers:
             raise Invalid(f"this worker already has a task `{name}`: give this one another name")
-        if self._running is not None:
+        if self._serving is not None:
             raise Conflict(f"the worker is already running: add `{name}` before it starts")
         offer = self._offers[name] = Offer.of(function, options)
         add_methods(function, name, offer.defaults, self._clients)
@@ -294,17 +212,3 @@ class Worker:
                 "and see that its module is imported"
             )
         return {name: TaskFunction(offer.function) for name, offer in self._offers.items()}
-
-    def _plan(self) -> plan.Plan | None:
-        tasks = {name: offer.process for name, offer in self._offers.items()}
-        return plan.plan_of(tasks, self._hooks, self._loader)
-
-    def _settings(self) -> Settings:
-        if not isinstance(self.concurrency, int) or not 1 <= self.concurrency <= MAX_CONCURRENCY:
-            raise Invalid(f"concurrency: expected a whole number from 1 to {MAX_CONCURRENCY}")
-        settings = load_settings(**self._given)
-        if settings.nats_url:
-            return settings
-        if (dev := running_dev()) is None:
-            raise Invalid("no NATS server is known: set TICKWHEEL_NATS_URL, or run `tickwheel dev`")
-        return dataclasses.replace(settings, nats_url=dev.nats_url)

@@ -4,13 +4,14 @@ import asyncio
 import gc
 import logging
 import sys
+from importlib import import_module
 
 import click
 
 from ...config.logs import configure_logging
 from ...config.settings import load_settings
 from ...domain.problems import quoted
-from ...worker.parent import Parent
+from ...worker.supervision.parent import Parent
 from ...worker.worker import Worker
 from ..loading import load_worker
 from ..platforms import require_unix
@@ -110,6 +111,7 @@ def worker(
     if concurrency is not None:
         found.concurrency = concurrency
     # What the imports made stays for good, and most of what a run makes needs no collector.
+    import_module("tickwheel.worker.serving")
     gc.freeze()
     gc.set_threshold(20_000)
     if parent:
@@ -120,15 +122,15 @@ def worker(
 
 async def _supervise(arguments: list[str], processes: int, host: str, port: int | None) -> int:
     # Imported here, so that the processes that run tasks do not load it.
-    from ...worker.supervisor import Supervisor
+    from ...worker.supervision.supervisor import Supervisor
 
     command = [sys.executable, "-Pm", "tickwheel.cli", "worker", *arguments]
     supervisor = Supervisor(command, processes)
     if port is None:
         return await supervisor.run()
     from ...gateway.http.listener import listen, url_of
-    from ...worker.health import Health
-    from ...worker.health_port import serving
+    from ...worker.supervision.health import Health
+    from ...worker.supervision.health_port import serving
 
     listener = listen(host, port)
     with serving(Health(supervisor), listener):

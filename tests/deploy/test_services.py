@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from tests.support.processes import CHECKOUT, TICKWHEEL, Command, Dev, clean_environment
 from tickwheel.cli.embedded import free_port
 from tickwheel.config.settings import load_settings
-from tickwheel.worker.parent import LAST_WORDS
+from tickwheel.worker.supervision.parent import LAST_WORDS
 
 DEPLOY = CHECKOUT / "deploy"
 

@@ -15,6 +15,7 @@ HEAD = """\
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, assert_type
+from sqlalchemy.orm import Session
 from tickwheel import Client, Context, Handle, Worker
 
 @dataclass
@@ -22,6 +23,13 @@ class Receipt:
     order: int
 
 worker, context, one = Worker(client=Client()), Context(...), Receipt(7)  # refused
+
+session = Session()
+
+@worker.task(cron="@daily", timezone="UTC", process=True, max_memory="1GB", keep_log=True)
+def nightly() -> None: ...
+
+nightly.enqueue(tx=5)  # refused
 
 @worker.task(max_retry=3)  # refused
 def misspelt() -> None: ...
@@ -73,12 +81,16 @@ def lines_of_program():
         yield f"    assert_type({task}.put('name', {payload}cron='@daily'), Handle[str])"
         yield f"    {task}.enqueue({payload}dealy='5m')  # refused"
         yield f"    {task}.enqueue(7)  # refused"
+        yield f"    {task}.enqueue(7, tx=session)  # refused"
+        yield f"    {task}.enqueue({payload}tx=session).result()  # refused"
+        yield f"    assert_type(await {task}.aenqueue({payload}tx='default'), None)"
         yield f"    await {task}.aenqueue(7)  # refused"
         yield f"    {task}.put('name', 7)  # refused"
         yield f"    {task}.enqueue_many([7])  # refused"
         yield f"    {task}.enqueue(){'  # refused' * (parameters in WITH_PAYLOAD)}"
         if payload:
             yield f"    assert_type({task}.enqueue_many([one], priority=1), list[Handle[str]])"
+            yield f"    {task}.enqueue_many([one], tx=session)"
 
 
 def output_of(folder, *command):

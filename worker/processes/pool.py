@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...config.settings import Settings
-from ..parent import LAST_WORDS
+from ..supervision.parent import LAST_WORDS
 from .member import POLL, Died, Member
 from .messages import Quit, Setup
 from .plan import Plan

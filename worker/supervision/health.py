@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Summa
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from ..actors.executor.tally import total
+from ...actors.executor.tally import total
 from .child import State
 from .supervisor import Supervisor
 

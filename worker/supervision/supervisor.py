@@ -11,10 +11,10 @@ import signal
 import time
 from collections.abc import Sequence
 
-from ..actors.executor.tally import Tally, total
-from ..actors.supervisor import pause
+from ...actors.executor.tally import Tally, total
+from ...actors.supervisor import pause
+from ..processes.family import ending_of
 from .child import Child
-from .processes.family import ending_of
 
 log = logging.getLogger(__name__)
 

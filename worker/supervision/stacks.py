@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from .outcomes import is_users_frame
-from .runner import Runner
+from ..outcomes import is_users_frame
+from ..runner import Runner
 
 _DEEPEST = 30
 

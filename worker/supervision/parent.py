@@ -16,11 +16,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..actors.executor.tally import Tally
-from ..config.settings import Settings
-from ..domain.firing.stops import Overdue
-from ..domain.wire import Hello
-from .processes.line import framed, stack_signal, take_line
+from ...actors.executor.tally import Tally
+from ...config.settings import Settings
+from ...domain.firing.stops import Overdue
+from ...domain.wire import Hello
+from ..processes.line import framed, stack_signal, take_line
 
 # The seconds after the drain timeout in which a process may stop its attempts and call its hooks.
 LAST_WORDS = 2.0

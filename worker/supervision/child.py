@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Literal
 
-from ..actors.executor.voucher import Voucher
-from ..config.settings import Settings
-from ..domain.firing.stops import Overdue
-from ..domain.problems import Invalid
-from ..domain.wire import Hello, Outcome
+from ...actors.executor.voucher import Voucher
+from ...config.settings import Settings
+from ...domain.firing.stops import Overdue
+from ...domain.problems import Invalid
+from ...domain.wire import Hello, Outcome
+from ..processes.family import Family, in_tasks
+from ..processes.line import messages
 from .parent import LAST_WORDS, Pulse, grace_of, silence_limit
-from .processes.family import Family, in_tasks
-from .processes.line import messages
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ POLL = 0.05
 # Seconds for recording what a dead process left, when the whole worker is to stop.
 LAST_REPORT = 1.5
 
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 _CUT_OFF = "A task has lost its lease, and still blocks its process"
 
 State = Literal[
@@ -103,6 +104,9 @@ class Child:
                 writer.close()
                 if self._voucher:
                     self._voucher.set_needed(False)
+        # A signal to the whole group can reach it before it has its own handlers.
+        if self._stop.is_set() and -status in _STOPS and self._voucher is None:
+            self.ended_by_us = True
         # A process that ends unasked, with whatever status, has lost its attempts. That is counted
         # when their leases run out.
         drained = self._closed or self._deadline is not None

@@ -10,10 +10,10 @@ import threading
 import time
 from contextlib import suppress
 
-from ..actors.executor.executor import Executor
-from ..actors.executor.voucher import Voucher
-from ..config.settings import Settings
-from ..domain.firing.stops import Overdue
+from ...actors.executor.executor import Executor
+from ...actors.executor.voucher import Voucher
+from ...config.settings import Settings
+from ...domain.firing.stops import Overdue
 from .parent import Parent, Pulse, silence_limit
 from .stacks import stack_of
 
