@@ -52,8 +52,9 @@ def test_the_readme_runs_as_written(reader):
     first = reader.dev.call("/v1/jobs/report/runs")["items"][-1]
     assert (first["status"], first["result"]["status"]) == ("SUCCEEDED", 204)
     assert reader.dev.call("/v1/jobs/report")["schedule"]["timezone"] == "Europe/Berlin"
-    digest, once = reader.dev.call("/v1/jobs?type=send_digest")["items"]
-    assert digest["nextRunAt"].endswith("T23:00:00Z")
+    assert reader.dev.call("/v1/jobs/news.start_week")["nextRunAt"].endswith("T23:00:00Z")
+    assert "sent to team 7" in page.output
+    once = reader.dev.call("/v1/jobs?type=send_digest")["items"][-1]
     assert (once["payload"], once["maxRetries"]) == ({"team": 3}, 3)
 
 
