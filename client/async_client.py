@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
+from . import diversion
 from .answers import Job
 from .arguments import Duration, JobRef
 from .base_client import CONNECT_TIMEOUT, BaseClient
@@ -71,6 +72,9 @@ class AsyncClient(BaseClient):
             rest = rest.after(page)
 
     async def _send(self, request: Request) -> Response | NoAnswer:
+        if answer := diversion.awaited_answer:
+            return await answer(request)
+
         import aiohttp
 
         sessions = await self._open()

@@ -55,6 +55,8 @@ class BaseClient(JobMethods, BulkMethods, HistoryMethods, RuleMethods):
         )
 
     def _address(self) -> Address:
+        if diversion.answer:
+            return diversion.ADDRESS
         self._found = self._found or find_address(*self._given)
         return self._found
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from . import diversion
 from .answers import Job
 from .arguments import Duration, JobRef
 from .base_client import CONNECT_TIMEOUT, BaseClient
@@ -63,6 +64,9 @@ class Client(BaseClient):
             rest = rest.after(page)
 
     def _send(self, request: Request) -> Response | NoAnswer:
+        if answer := diversion.answer:
+            return answer(request)
+
         import urllib3
         from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError
 

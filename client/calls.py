@@ -35,6 +35,8 @@ class Request(NamedTuple):
     body: bytes | None
     timeout: float
     waits: bool
+    whole_wait: float | None = None
+    """The timeout of the `wait` that this is part of, which a fake spends on its own clock."""
 
 
 class Response(NamedTuple):

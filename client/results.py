@@ -51,7 +51,9 @@ class Wait:
         self._due = now + seconds
         self._tries = self._tries_of(read_job(self._ref, math.ceil(seconds * 1000) / 1000 or None))
         request = self._tries.request
-        return request._replace(timeout=min(request.timeout, left + GRACE))
+        return request._replace(
+            timeout=min(request.timeout, left + GRACE), whole_wait=self._seconds
+        )
 
     def after(self, reply: Response | NoAnswer) -> Job | float:
         """The finished job, or the seconds until the next request."""

@@ -64,10 +64,10 @@ def run_task(
     )
     context.cancelled, context.on_progress = cancelled, on_progress
     result = TaskFunction(function).call(fire.payload, context)
-    return asyncio.run(result) if inspect.iscoroutine(result) and not _in_a_loop() else result
+    return asyncio.run(result) if inspect.iscoroutine(result) and not in_a_loop() else result
 
 
-def _in_a_loop() -> bool:
+def in_a_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:

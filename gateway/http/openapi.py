@@ -5,9 +5,9 @@ from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
+from ...domain.jobs.refusals import MAX_IDEMPOTENCY_KEY
 from ...domain.models import Health, Job, ProblemDetails
 from ...domain.requests import Nothing
-from ..exchange import MAX_IDEMPOTENCY_KEY
 from ..routes import GROUPS, ROUTES, Route
 from .openapi_schemas import Json, Schemas
 

@@ -2,6 +2,7 @@
 
 from ...domain.alerts import define_alert
 from ...domain.callers import Call
+from ...domain.jobs.refusals import check_conditions, no_such
 from ...domain.jobs.validation import check_name
 from ...domain.models import WEBHOOK, Alert, Page
 from ...domain.requests import AlertRequest
@@ -13,7 +14,7 @@ from ...store.jobs.definitions import label_texts, labels_of
 from ...store.jobs.stored import lock_names
 from ...store.session import Session
 from .access import Access, check_task_allowed, writer
-from .lookup import check_conditions, existing_name, no_such
+from .lookup import existing_name
 
 
 class Alerts:

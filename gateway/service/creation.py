@@ -1,8 +1,7 @@
 """Creates jobs. Requests that arrive together share one commit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -15,10 +14,10 @@ from ...domain.ids import JobIds
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob
 from ...domain.jobs.predecessors import Predecessors
+from ...domain.jobs.refusals import finding_the_job
 from ...domain.jobs.validation import define
 from ...domain.models import Batch, Job
 from ...domain.problems import Mistakes, Problem, Unavailable
-from ...domain.reading.fields import fields_of
 from ...domain.requests import JobRequest
 from ...store.batcher import Batcher
 from ...store.database import Database
@@ -142,16 +141,3 @@ async def store_orders(session: Session, orders: Sequence[Order]) -> None:
     await check_quotas(session, [(order.caller, len(order.jobs)) for order in orders])
     if new:
         await insert_jobs(session, new)
-
-
-@contextmanager
-def finding_the_job(batch: Sequence[JobRequest]) -> Iterator[None]:
-    """Postgres refuses a batch for a name or a limit, and does not say which job has it."""
-    try:
-        yield
-    except Problem as problem:
-        if problem.value and (field := fields_of(JobRequest).get(problem.field or "")):
-            values = [str(getattr(job, field.attribute)).strip() for job in batch]
-            if problem.value in values:
-                problem.within(f"jobs[{values.index(problem.value)}]")
-        raise

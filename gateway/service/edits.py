@@ -8,17 +8,25 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import UNSET
-from msgspec.structs import asdict, replace
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
 from ...domain.firing.changes import Change, asks_for_more, change_of, check_correction, warnings_of
 from ...domain.jobs.api_fields import changed_fields
 from ...domain.jobs.definition import Definition
+from ...domain.jobs.given import WHOLE, given_in
 from ...domain.jobs.job import NewJob, StoredJob
-from ...domain.jobs.validation import check_name, define
+from ...domain.jobs.refusals import (
+    NameTaken,
+    check_version,
+    finding_the_job,
+    job_finished,
+    named,
+    names_to_put,
+)
+from ...domain.jobs.validation import define
 from ...domain.models import Batch, Job
-from ...domain.problems import Conflict, Invalid, Mistakes, Problem
+from ...domain.problems import Mistakes, Problem
 from ...domain.requests import JobRequest
 from ...domain.text.content_warnings import content_warnings
 from ...store.database import Database
@@ -27,21 +35,14 @@ from ...store.followers.links import lock_in_order
 from ...store.jobs.dead_letters import has_dead_letter
 from ...store.jobs.events import NewEvent, add_events
 from ...store.jobs.lists import read_jobs
-from ...store.jobs.stored import (
-    NameTaken,
-    lock_jobs,
-    lock_names,
-    resolve,
-)
+from ...store.jobs.stored import lock_jobs, lock_names, resolve
 from ...store.session import Session
 from .access import Access, check_limits_exist, writer
-from .creation import Creation, Order, finding_the_job, store_orders
+from .creation import Creation, Order, store_orders
 from .following import add_warnings_of_after, check_not_awaited, find_predecessors
-from .lookup import check_version, locked_job
+from .lookup import locked_job
 from .pacing import paced
 from .views import add_schedule_warnings, add_warnings, job_views
-
-_WHOLE = Definition.__struct_fields__
 
 
 class Edits:
@@ -55,12 +56,7 @@ class Edits:
 
     async def put(self, call: Call, name: str, request: JobRequest) -> tuple[Job, bool]:
         """The job, and whether it is new."""
-        name = check_name(name, "name")
-        if isinstance(request.name, str) and check_name(request.name, "name") != name:
-            raise Invalid(
-                f"`name` differs from `{name}`, the name being put: leave it out", field="name"
-            )
-        views, created = await self._put(call, [replace(request, name=name)], batch=False)
+        views, created = await self._put(call, [named(request, name)], batch=False)
         return views[0], bool(created)
 
     async def put_batch(self, call: Call, requests: list[JobRequest]) -> Batch:
@@ -74,7 +70,7 @@ class Edits:
             job = await locked_job(session, call, ref)
             correctable = job.status == "FAILED" and request.paused is UNSET
             if job.finished and not (correctable and await has_dead_letter(session, job.id)):
-                raise Conflict(f"the job is {job.status}: create a new one", code="job_finished")
+                raise job_finished(job)
             now = self._membership.clock.now()
             predecessors = await find_predecessors(session, job.tenant, [request])
             definition = define(request, job.definition, patch=True)
@@ -114,22 +110,11 @@ class Edits:
         self, call: Call, requests: list[JobRequest], *, batch: bool
     ) -> tuple[list[Job], list[NewJob]]:
         writer(call)
-        names: dict[str, None] = {}
-        mistakes = Mistakes()
-        for number, request in enumerate(requests):
-            try:
-                if not isinstance(request.name, str):
-                    raise Invalid("a job that is put needs a `name`", field="name")
-                if (name := check_name(request.name, "name")) in names:
-                    raise Invalid(f"the name `{name}` is given twice", field="name")
-                names[name] = None
-            except Problem as problem:
-                mistakes.add(problem.in_job(number) if batch else problem)
-        mistakes.refuse()
+        names = names_to_put(requests, batch=batch)
         try:
-            return await self._upsert(call, list(names), requests, batch)
+            return await self._upsert(call, names, requests, batch)
         except NameTaken:  # a POST or a rename got there first, so now there is a job to replace
-            return await self._upsert(call, list(names), requests, batch)
+            return await self._upsert(call, names, requests, batch)
 
     async def _upsert(
         self, call: Call, names: list[str], requests: list[JobRequest], batch: bool
@@ -192,7 +177,7 @@ class Edits:
         if (definition.task, definition.host) != (job.definition.task, job.definition.host):
             self._access.check_job(call.caller, definition)
         paused = None if request.paused is UNSET else request.paused
-        return change_of(job, definition, _WHOLE if put else _given(request), paused, now, put=put)
+        return change_of(job, definition, WHOLE if put else given_in(request), paused, now, put=put)
 
     async def _views(
         self,
@@ -213,12 +198,6 @@ class Edits:
                 waits = row.activity.next_due_at is not None or not row.activity.leased
                 view.warnings += warnings_of(change, fires_wait=waits)
         return views
-
-
-def _given(request: JobRequest) -> set[str]:
-    """A payload that is not given is empty, and any other field is UNSET."""
-    fields = {name for name, value in asdict(request).items() if value is not UNSET}
-    return fields if len(request.payload) else fields - {"payload"}
 
 
 async def store_changes(

@@ -6,8 +6,9 @@ from contextlib import suppress
 from ...domain.firing.changes import Change
 from ...domain.jobs.job import NewJob
 from ...domain.jobs.predecessors import Predecessors, check_after, check_followable
+from ...domain.jobs.refusals import job_followed
 from ...domain.models import Job
-from ...domain.problems import Conflict, Invalid, TooLarge
+from ...domain.problems import Invalid, TooLarge
 from ...domain.requests import JobRequest
 from ...store.followers.links import first_awaited, lock_in_order, read_predecessors
 from ...store.jobs.stored import resolve
@@ -59,12 +60,7 @@ async def check_not_awaited(session: Session, changes: Sequence[Change]) -> None
         if new.definition.schedule.recurring and not old.definition.schedule.recurring
     ]
     if link := await first_awaited(session, recur):
-        raise Conflict(
-            f"the job {link.job_id} cannot become recurring while others wait for it, such as"
-            f" {link.follower_id}: cancel those, or create another job",
-            code="job_followed",
-            field="schedule",
-        )
+        raise job_followed(link.job_id, link.follower_id)
 
 
 def add_warnings_of_after(

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from ...actors.membership import Membership
 from ...domain.callers import Call, Caller
 from ...domain.holds import ALL_TASKS, check_held_task
+from ...domain.jobs.refusals import check_conditions
 from ...domain.models import WEBHOOK, Hold, Page
 from ...domain.problems import Invalid, NotFound, quoted
 from ...store import holds
@@ -13,7 +14,6 @@ from ...store.holds import StoredHold
 from ...store.jobs.stored import lock_names
 from ...store.session import Session
 from .access import writer
-from .lookup import check_conditions
 
 
 class Holds:

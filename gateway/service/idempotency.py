@@ -9,9 +9,9 @@ from msgspec import Raw, Struct, json
 from ...domain.callers import Answer, Call
 from ...domain.ids import creation_time
 from ...domain.jobs.api_fields import job_arguments
+from ...domain.jobs.refusals import key_reused
 from ...domain.jobs.validation import define
 from ...domain.models import Job
-from ...domain.problems import Invalid, quoted
 from ...domain.requests import JobRequest
 from ...store.database import Database
 from ...store.jobs.idempotency import Keyed, answers_from, lock_answers, store_answers, take_keys
@@ -46,11 +46,7 @@ def keyed(call: Call, *request: object) -> Keyed | None:
 
 def first_answer(request: Keyed, earlier: Keyed, kind: type[T]) -> Answer[T]:
     if earlier.fingerprint != request.fingerprint:
-        raise Invalid(
-            f"the idempotency key {quoted(request.key)} was used for another request:"
-            " use a new key",
-            code="idempotency_key_reused",
-        )
+        raise key_reused(request.key)
     return Answer(json.decode(earlier.answer or b"", type=kind), replayed=True)
 
 

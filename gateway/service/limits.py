@@ -1,6 +1,7 @@
 """A tenant's limits."""
 
 from ...domain.callers import Call
+from ...domain.jobs.refusals import check_conditions, no_such
 from ...domain.jobs.validation import check_name
 from ...domain.limits import define_limit, limit_arguments
 from ...domain.models import Limit, Page
@@ -12,7 +13,7 @@ from ...store.jobs.stored import lock_names
 from ...store.limits import LimitKey
 from ...store.session import Session
 from .access import writer
-from .lookup import check_conditions, existing_name, no_such
+from .lookup import existing_name
 
 
 class Limits:

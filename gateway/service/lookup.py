@@ -1,16 +1,13 @@
 """Finds what a request names. A job goes by its id or by its name."""
 
-from ...domain.callers import Call, Versions
+from ...domain.callers import Call
 from ...domain.ids import as_uuid
 from ...domain.jobs.job import StoredJob
+from ...domain.jobs.refusals import check_version, no_such
 from ...domain.jobs.validation import check_name
-from ...domain.problems import Invalid, NotFound, VersionMismatch, quoted
+from ...domain.problems import Invalid
 from ...store.jobs.stored import lock_jobs, resolve
 from ...store.session import Session
-
-
-def no_such(kind: str, ref: str) -> NotFound:
-    return NotFound(f"there is no {kind} {quoted(ref)}")
 
 
 def existing_name(kind: str, name: str) -> str:
@@ -36,22 +33,3 @@ async def locked_job(session: Session, call: Call, ref: str) -> StoredJob:
         raise no_such("job", ref)
     check_version(call, jobs[0])
     return jobs[0]
-
-
-def check_version(call: Call, job: StoredJob | None) -> None:
-    check_conditions(call, "job", exists=job is not None, version=job.version if job else None)
-
-
-def check_conditions(call: Call, kind: str, *, exists: bool, version: int | None = None) -> None:
-    """`If-Match` and `If-None-Match`. Only `*` matches what has no version."""
-
-    def matches(versions: Versions) -> bool:
-        return exists and (versions == "*" or version in versions)
-
-    found = f"is at version {version}" if version else "exists" if exists else "does not exist"
-    if call.if_match is not None and not matches(call.if_match):
-        raise VersionMismatch(f"the {kind} {found}, not what `If-Match` expects: read it again")
-    if call.if_none_match is not None and matches(call.if_none_match):
-        raise VersionMismatch(
-            f"the {kind} {found}, which `If-None-Match` rules out: to change it, leave that out"
-        )

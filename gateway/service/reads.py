@@ -5,6 +5,7 @@ from datetime import datetime
 from ...actors.membership import Membership
 from ...domain.callers import Call
 from ...domain.ids import from_microseconds, microseconds
+from ...domain.jobs.refusals import no_such
 from ...domain.models import DeadLetter, Event, Job, Page, Preview, Run
 from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, PreviewRequest, RunQuery
 from ...domain.schedule import normalise
@@ -32,7 +33,7 @@ from .filters import (
     position_of,
     run_filter,
 )
-from .lookup import job_id_of, no_such
+from .lookup import job_id_of
 from .pacing import paced
 from .room import Room
 from .run_views import run_view

@@ -14,6 +14,7 @@ from ...domain.firing.changes import Change
 from ...domain.jobs.checks import check_name
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob, StoredJob
+from ...domain.jobs.refusals import NameTaken, finding_the_job
 from ...domain.jobs.sets import Past, as_stored, check_owner, define_member, digest_of
 from ...domain.models import Application, Applied, AppliedJob
 from ...domain.problems import Invalid, Mistakes, Problem
@@ -24,10 +25,10 @@ from ...domain.timing.durations import parse_duration
 from ...store.database import Database
 from ...store.jobs.applied import forget_oldest, note_applied, read_applied
 from ...store.jobs.lists import read_jobs
-from ...store.jobs.stored import NameTaken, lock_jobs, lock_names, resolve
+from ...store.jobs.stored import lock_jobs, lock_names, resolve
 from ...store.session import Session
 from .access import Access, writer
-from .creation import Creation, Order, finding_the_job, store_orders
+from .creation import Creation, Order, store_orders
 from .edits import Edits, store_changes
 from .pacing import paced
 

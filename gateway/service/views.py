@@ -2,17 +2,18 @@
 
 import difflib
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import lru_cache
 
 from ...domain.callers import Caller
 from ...domain.claiming.allowance import Allowance
 from ...domain.claiming.roster import Roster
 from ...domain.holds import ALL_TASKS
-from ...domain.jobs.api_fields import field_name, job_arguments
+from ...domain.jobs.api_fields import field_name
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.job import NewJob
 from ...domain.jobs.predecessors import Predecessors
+from ...domain.jobs.views import bare_view, set_waiting
 from ...domain.models import WEBHOOK, Job, JobStatus, Waiting
 from ...domain.requests import JobRequest
 from ...domain.text import waiting
@@ -30,19 +31,19 @@ _ON_ITS_WAY = timedelta(seconds=0.5)
 
 def new_job_view(job: NewJob, caller: Caller, roster: Roster, predecessors: Predecessors) -> Job:
     status: JobStatus = "PAUSED" if job.paused else "SCHEDULED"
-    view = _job(job.id, job.definition, status, 1, job.created_at, job.created_at)
+    view = bare_view(job.id, job.definition, status, 1, job.created_at, job.created_at)
     view.warnings = content_warnings(job.definition)
     if job.definition.after:
         if not job.paused and (names := predecessors.unfinished(job.definition)):
-            _set_waiting(view, waiting.for_jobs(len(names), names))
+            set_waiting(view, waiting.for_jobs(len(names), names))
     elif not job.paused:
         view.next_run_at = max(job.first, job.created_at)
         if job.first <= job.created_at:
             task = job.definition.task
             if (hold := ALL_TASKS if ALL_TASKS in caller.held else task) in caller.held:
-                _set_waiting(view, waiting.for_hold(hold))
+                set_waiting(view, waiting.for_hold(hold))
             elif task not in roster.executors:
-                _set_waiting(view, waiting.for_worker(task))
+                set_waiting(view, waiting.for_worker(task))
     return view
 
 
@@ -55,7 +56,9 @@ async def job_views(session: Session, rows: Sequence[ListedJob], roster: Roster)
 
 def _job_view(row: ListedJob, roster: Roster, allowance: Allowance, awaited: Awaited | None) -> Job:
     job, fires = row.job, row.activity
-    view = _job(job.id, job.definition, job.status, job.version, row.created_at, row.updated_at)
+    view = bare_view(
+        job.id, job.definition, job.status, job.version, row.created_at, row.updated_at
+    )
     view.attempts = fires.running_attempt or row.attempts
     view.overdue = bool(fires.overdue)
     view.failing = fires.last_attempt_failed
@@ -66,7 +69,7 @@ def _job_view(row: ListedJob, roster: Roster, allowance: Allowance, awaited: Awa
     if job.status == "SCHEDULED":
         view.next_run_at = fires.head_at or fires.next_due_at
         for_jobs = waiting.for_jobs(awaited.awaited, awaited.names) if awaited else None
-        _set_waiting(view, for_jobs or _waiting(job.definition, fires, roster, allowance))
+        set_waiting(view, for_jobs or _waiting(job.definition, fires, roster, allowance))
         if fires.leased:
             view.status = "RUNNING" if fires.running_attempt else "CLAIMED"
     for attribute, why in job.unreadable.items():
@@ -102,31 +105,6 @@ def _near(task: str, names: frozenset[str]) -> list[str]:
     return difflib.get_close_matches(task, names, n=3)
 
 
-def _job(
-    job_id: str,
-    job: Definition,
-    status: JobStatus,
-    version: int,
-    created_at: datetime,
-    updated_at: datetime,
-) -> Job:
-    return Job(
-        job_id=job_id,
-        **job_arguments(job),
-        paused=status == "PAUSED",
-        status=status,
-        next_run_at=None,
-        attempts=0,
-        last_run=None,
-        last_failure=None,
-        waiting_for=None,
-        version=version,
-        created_at=created_at,
-        updated_at=updated_at,
-        warnings=[],
-    )
-
-
 def _is_due(fires: Activity, since: timedelta = timedelta()) -> bool:
     return fires.free_due_at is not None and fires.free_due_at <= fires.now - since
 
@@ -146,13 +124,3 @@ def _waiting(
     if fires.held:
         return waiting.FOR_PREVIOUS_RUN
     return waiting.FOR_RETRY if fires.retrying else None
-
-
-def _set_waiting(view: Job, why: Waiting | None) -> None:
-    """Released clients know no other values of `waitingFor`."""
-    view.waiting = why
-    if why:
-        reason = why.reason
-        view.waiting_for = (
-            "limit" if reason == "hold" else "previousRun" if reason == "jobs" else reason
-        )

@@ -16,14 +16,14 @@ from ...actors.supervisor import OUTAGE_PAUSE, pause
 from ...domain.callers import Call
 from ...domain.firing.news import News
 from ...domain.ids import as_uuid
+from ...domain.jobs.refusals import no_such, wait_seconds
 from ...domain.models import FINISHED, Job
-from ...domain.problems import Invalid, OverQuota, Unavailable
-from ...domain.requests import LONGEST_WAIT_SECONDS
-from ...domain.timing.durations import Duration, parse_duration
+from ...domain.problems import OverQuota, Unavailable
+from ...domain.timing.durations import Duration
 from ...store.database import Database
 from ...store.jobs.lists import read_jobs_of_any_tenant
 from ...store.jobs.waits import finished_or_gone
-from .lookup import job_id_of, no_such
+from .lookup import job_id_of
 from .reads import Reads
 from .room import Room
 from .views import job_views
@@ -73,7 +73,7 @@ class Waits:
         membership.listeners.append(self._hear)
 
     async def job(self, call: Call, ref: str, wait: Duration | None, departure: Departure) -> Job:
-        if not (seconds := _seconds(wait)):
+        if not (seconds := wait_seconds(wait)):
             return await self._reads.job(call, ref)
         tenant = call.caller.tenant
         if (job_id := as_uuid(ref)) is None:
@@ -217,14 +217,3 @@ class Waits:
             self._unread.clear()
         else:
             await asyncio.sleep(OUTAGE_PAUSE)
-
-
-def _seconds(wait: Duration | None) -> float:
-    if wait is None:
-        return 0
-    if (seconds := parse_duration(wait, "wait").total_seconds()) > LONGEST_WAIT_SECONDS:
-        raise Invalid(
-            f"`wait` can be {LONGEST_WAIT_SECONDS}s at most: to wait longer, ask again",
-            field="wait",
-        )
-    return seconds

@@ -16,7 +16,7 @@ from ...domain.firing.fires import first_fire
 from ...domain.firing.lanes import lane_key
 from ...domain.ids import as_uuid
 from ...domain.jobs.job import NewJob, StoredJob
-from ...domain.problems import Conflict
+from ...domain.jobs.refusals import NameTaken, name_taken
 from ..fires.waiting import add_fires
 from ..followers.links import add_followers
 from ..session import Session
@@ -24,10 +24,6 @@ from ..statements import column, once, sparse, statements_of
 from .definitions import COLUMNS, POLICY, columns_of, json_text, label_texts, policy_of, stored_job
 
 SQL = statements_of(__file__, definition=", ".join(COLUMNS), policy=", ".join(POLICY))
-
-
-class NameTaken(Conflict):
-    code = "name_taken"
 
 
 async def insert_jobs(session: Session, jobs: Sequence[NewJob]) -> None:
@@ -119,12 +115,7 @@ def _claiming_names() -> Iterator[None]:
         if error.constraint_name != "jobs_holding_names":
             raise
         name = (error.detail or "").rpartition(", ")[2].partition(")")[0]
-        raise NameTaken(
-            f"an unfinished job is already named `{name}`: choose another name,"
-            " or replace that job with PUT",
-            field="name",
-            value=name,
-        ) from None
+        raise name_taken(name) from None
 
 
 async def resolve(session: Session, tenant: str, refs: Sequence[str]) -> list[str | None]:

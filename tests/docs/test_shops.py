@@ -21,7 +21,9 @@ RUN_PAGE = Path(__file__).with_name("run_page.py")
 )
 def test_its_tests_pass_and_an_order_gets_its_jobs(reader, shop, nightly, shown):
     left_out = shutil.ignore_patterns("*.db", ".*")
-    shutil.copytree(CHECKOUT / "examples" / shop, reader.folder, ignore=left_out, dirs_exist_ok=True)
+    shutil.copytree(
+        CHECKOUT / "examples" / shop, reader.folder, ignore=left_out, dirs_exist_ok=True
+    )
     (reader.folder / "examples").unlink()
     readme = reader.folder / "README.md"
     readme.write_text(readme.read_text().replace("8000", str(free_port())))

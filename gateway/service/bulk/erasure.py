@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Sequence
 from ....actors.membership import Membership
 from ....domain.callers import Call
 from ....domain.ids import as_uuid
+from ....domain.jobs.refusals import check_conditions, no_such
 from ....domain.models import Job
 from ....domain.text.phrases import counted
 from ....store.jobs.selection import NEWEST, STEP, ever_named
@@ -24,7 +25,7 @@ from ....store.upkeep.erasure import (
 )
 from ....store.upkeep.retention import remove_jobs
 from ..idempotency import erase_from_answers, erased_view
-from ..lookup import check_conditions, existing_name, no_such
+from ..lookup import existing_name
 from .steps import Stepper, Steps
 
 

@@ -1,0 +1,1 @@
+"""A stand-in for the servers in a test, with a pretend clock."""
