@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 import typing
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from inspect import Parameter
 from types import SimpleNamespace
@@ -100,7 +100,7 @@ def _decoder_for(
     )
     try:
         hint = typing.get_type_hints(holder, _globals_of(function), include_extras=True)["it"]
-        is_awaited = typing.get_origin(hint) is Coroutine
+        is_awaited = typing.get_origin(hint) in (Awaitable, Coroutine)
         return payload_decoder(typing.get_args(hint)[-1] if is_awaited else hint)
     except NameError as error:
         reason = f"{error}: define or import it at the top level of the module"

@@ -5,7 +5,7 @@ Each method has an overload for each place where a function can take its payload
 a union as the type of `self`, so the methods are objects, which have the signature as an argument.
 """
 
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, Unpack, overload
 
 from ..client.arguments import EnqueueOptions, ManyOptions, PutOptions, Transaction
@@ -15,6 +15,7 @@ from .context import Context
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+Awaited = TypeVar("Awaited", bound=Awaitable[Any])
 T_contra = TypeVar("T_contra", contravariant=True)
 Function_co = TypeVar("Function_co", covariant=True)
 Returned_co = TypeVar("Returned_co", covariant=True)
@@ -184,24 +185,49 @@ class _Put(Generic[Function_co, Made_co]):
     def __call__(self, *args: Any, **options: Any) -> Any: ...
 
 
-class Task(Protocol[P, Returned_co, R]):
-    """A function that takes `P` and returns `Returned_co`. Its jobs give `R`."""
-
+class _Function(Protocol[P, Returned_co]):
     __name__: str
+    __qualname__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Returned_co: ...
+
+
+class Task(_Function[P, R], Protocol[P, R]):
+    """A function that takes `P` and returns `R`."""
+
     enqueue: _Enqueue[_Signature[P], Handle[R], None]
     aenqueue: _Enqueue[_Signature[P], Coroutine[Any, Any, Handle[R]], Coroutine[Any, Any, None]]
     enqueue_many: _EnqueueMany[_Signature[P], list[Handle[R]]]
     put: _Put[_Signature[P], Handle[R]]
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Returned_co: ...
+
+class AsyncTask(_Function[P, Returned_co], Protocol[P, Returned_co]):
+    """Its jobs give what `Returned_co` gives when it is awaited.
+
+    A function that returns `Any` comes here too. Were the decorator to take the result's type
+    apart, pyright would call that function async, and mypy would check none of its payloads.
+    """
+
+    @property
+    def enqueue(
+        self: "_Function[P, Awaitable[R]]",
+    ) -> _Enqueue[_Signature[P], Handle[R], None]: ...
+    @property
+    def aenqueue(
+        self: "_Function[P, Awaitable[R]]",
+    ) -> _Enqueue[_Signature[P], Coroutine[Any, Any, Handle[R]], Coroutine[Any, Any, None]]: ...
+    @property
+    def enqueue_many(
+        self: "_Function[P, Awaitable[R]]",
+    ) -> _EnqueueMany[_Signature[P], list[Handle[R]]]: ...
+    @property
+    def put(self: "_Function[P, Awaitable[R]]") -> _Put[_Signature[P], Handle[R]]: ...
 
 
 class Decorator(Protocol):
     """What `worker.task(...)` gives."""
 
     @overload
-    def __call__(
-        self, function: Callable[P, Coroutine[Any, Any, R]], /
-    ) -> Task[P, Coroutine[Any, Any, R], R]: ...
+    def __call__(self, function: Callable[P, Awaited], /) -> AsyncTask[P, Awaited]: ...  # type: ignore[overload-overlap]
     @overload
-    def __call__(self, function: Callable[P, R], /) -> Task[P, R, R]: ...
+    def __call__(self, function: Callable[P, R], /) -> Task[P, R]: ...

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, Unpack, overload
 
@@ -21,7 +21,7 @@ from .hooks import Hooks
 from .main_loop import MainLoop
 from .offers import Offer, OfferOptions, check_options
 from .processes import plan
-from .task_types import Decorator, Task
+from .task_types import AsyncTask, Awaited, Decorator, Task
 from .tasks import add_methods
 
 if TYPE_CHECKING:
@@ -92,12 +92,12 @@ class Worker:
         return plan.in_child
 
     @overload
-    def task(
-        self, name: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[OfferOptions]
-    ) -> Task[P, Coroutine[Any, Any, R], R]: ...
+    def task(  # type: ignore[overload-overlap]
+        self, name: Callable[P, Awaited], /, **options: Unpack[OfferOptions]
+    ) -> AsyncTask[P, Awaited]: ...
 
     @overload
-    def task(self, name: Callable[P, R], /, **options: Unpack[OfferOptions]) -> Task[P, R, R]: ...
+    def task(self, name: Callable[P, R], /, **options: Unpack[OfferOptions]) -> Task[P, R]: ...
 
     @overload
     def task(self, name: str | None = None, **options: Unpack[OfferOptions]) -> Decorator: ...

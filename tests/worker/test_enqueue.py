@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import pickle
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -41,6 +42,10 @@ async def test_a_result_has_the_type_that_its_task_returns(worker):
         return [model]
 
     @worker.task
+    def passes_on(model: Model) -> Awaitable[list[Model]]:
+        return awaited(None, model)
+
+    @worker.task
     def bare():
         return Receipt(1)
 
@@ -49,6 +54,8 @@ async def test_a_result_has_the_type_that_its_task_returns(worker):
         assert await asyncio.to_thread(handle.result, PATIENCE) == Receipt(7)
         handle = await awaited.aenqueue(Model(orderId=7))
         assert handle.job.type == "other_name"
+        assert await handle.aresult(timeout=PATIENCE) == [Model(orderId=7)]
+        handle = await passes_on.aenqueue(Model(orderId=7))
         assert await handle.aresult(timeout=PATIENCE) == [Model(orderId=7)]
         result = await (await bare.aenqueue()).aresult(PATIENCE)
         assert result == {"order": 1, "day": "2030-01-02", "total": "0.10"}

@@ -12,7 +12,7 @@ from tests.support.processes import clean_environment
 from tests.support.typescript import node_modules
 
 HEAD = """\
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, assert_type
 from sqlalchemy.orm import Session
@@ -44,7 +44,25 @@ anything.enqueue(5).result()[0].order
 anything.enqueue({"a": 1}, after=[anything.enqueue(5), "name"])
 Client().cancel(anything.enqueue(5))
 plain: Callable[[int, Context], list[Receipt]] = anything
-name: str = anything.__name__
+name: str = anything.__name__ + anything.__qualname__
+
+@worker.task
+def untold(payload: dict[str, Any]) -> Any: ...
+
+print(untold({}).order, untold.enqueue({}).result().order)
+untold.enqueue(7)  # refused
+
+@worker.task("second")
+@worker.task("first")
+async def twice(receipt: Receipt | None) -> dict[str, Any]: return {}
+
+assert_type(twice.enqueue(None).result(), dict[str, Any])
+twice.enqueue(7)  # refused
+
+@worker.task
+def passes_on(receipt: Receipt) -> Awaitable[dict[str, Any]]: return twice(receipt)
+
+assert_type(passes_on.enqueue(one).result(), dict[str, Any])
 """
 
 # The parameters, and the arguments of a direct call.
