@@ -1,10 +1,9 @@
 """The recurring jobs that stand beside a worker's tasks."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, cast
 
-from msgspec import Raw, json
+from msgspec import Raw, Struct, json
 
 from ..client.applying import request_of
 from ..client.arguments import JobFields
@@ -74,9 +73,30 @@ def _job(worker: str, task: str, offer: Offer) -> JobFields:
 
 def _steady_json(payload: object) -> bytes:
     """A set has another order in each process, which would make each start a new definition."""
-    written = encode_json(payload)
-    with suppress(TypeError):
-        ordered = json.encode(payload, order="deterministic")
-        if json.decode(ordered) != json.decode(written):
-            return ordered
-    return written
+    written = json.Decoder(float_hook=Raw).decode(encode_json(payload))
+    return encode_json(_with_sets_sorted(payload, written))
+
+
+def _with_sets_sorted(value: Any, written: Any) -> object:
+    """`written` is `value` as JSON has it, where a set can no longer be told from a list."""
+    if isinstance(written, dict):
+        parts = _parts_of(value)
+        return {key: _with_sets_sorted(parts.get(key), item) for key, item in written.items()}
+    if not isinstance(written, list):
+        return written
+    if isinstance(value, list | tuple | set | frozenset) and len(value) == len(written):
+        written = list(map(_with_sets_sorted, value, written))
+    return sorted(written, key=encode_json) if isinstance(value, set | frozenset) else written
+
+
+def _parts_of(value: Any) -> dict[str, object]:
+    """By their keys in JSON."""
+    if isinstance(value, dict):
+        return {str(getattr(key, "value", key)): part for key, part in value.items()}
+    if isinstance(value, Struct):
+        keys = dict(zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True))
+    elif fields := getattr(type(value), "model_fields", None):
+        keys = {name: field.serialization_alias or name for name, field in fields.items()}
+    else:
+        keys = {name: name for name in getattr(value, "__dataclass_fields__", ())}
+    return {key: getattr(value, name, None) for name, key in keys.items()}

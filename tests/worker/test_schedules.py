@@ -3,7 +3,10 @@
 import asyncio
 import socket
 from dataclasses import dataclass
+from enum import Enum
 
+import msgspec
+import pydantic
 import pytest
 
 from tests.support.installation import eventually
@@ -183,9 +186,34 @@ def test_check_names_the_task_that_has_a_mistake(name, options, cause):
         worker.check()
 
 
-def test_a_set_in_a_payload_has_one_order_and_a_dict_keeps_its_own():
+Letter = Enum("Letter", {letter: letter for letter in "abcdefgh"})
+
+
+class Model(pydantic.BaseModel):
+    some_letters: set[str] = pydantic.Field(alias="someLetters")
+
+
+class Renamed(msgspec.Struct, rename="camel"):
+    some_letters: frozenset[Letter]
+
+
+@dataclass
+class Holder:
+    items: list[object]
+
+
+@pytest.mark.parametrize(
+    ("payload", "written"),
+    [
+        (set("hgfedcba"), "SET"),
+        ({2: set(Letter), 1: ["b", "a", 0.1, 10**30]}, f'{{"2":SET,"1":["b","a",0.1,{10**30}]}}'),
+        (Model(someLetters=set("hgfedcba")), '{"someLetters":SET}'),
+        (Holder([Renamed(frozenset(Letter))]), '{"items":[{"someLetters":SET}]}'),
+    ],
+)
+def test_a_set_in_a_payload_has_one_order_and_all_else_keeps_its_own(payload, written):
     worker = Worker(name="shop")
-    worker.task("a", every="1h", payload=set("hgfedcba"))(lambda payload: None)
-    worker.task("b", every="1h", payload={"b": 1, "a": 2})(lambda payload: None)
-    payloads = [bytes(job["payload"]) for job in scheduled_jobs("shop", worker._offers)]
-    assert payloads == [b'["a","b","c","d","e","f","g","h"]', b'{"b":1,"a":2}']
+    worker.task("a", every="1h", payload=payload)(lambda payload: None)
+    (job,) = scheduled_jobs("shop", worker._offers)
+    letters = '["a","b","c","d","e","f","g","h"]'
+    assert bytes(job["payload"]).decode() == written.replace("SET", letters)
