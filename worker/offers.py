@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any, Self, TypedDict, cast
 
-from ..client.arguments import Duration, TaskOptions, Time, check_task_options
+from ..client.applying import request_of
+from ..client.arguments import Duration, JobFields, TaskOptions, Time, check_task_options
+from ..domain.jobs.validation import define
+from ..domain.problems import Invalid, Problem
 from .processes.plan import InProcess, in_process
 
 
@@ -38,10 +41,10 @@ class Offer:
     process: InProcess | None
 
     @classmethod
-    def of(cls, function: Callable[..., Any], options: OfferOptions) -> Self:
+    def of(cls, task: str, function: Callable[..., Any], options: OfferOptions) -> Self:
         return cls(
             function,
-            cast(TaskOptions, _only(options, TaskOptions.__optional_keys__)),
+            _checked(task, _only(options, TaskOptions.__optional_keys__)),
             cast(Recurrence, _only(options, Recurrence.__optional_keys__)),
             options.get("keep_log"),
             in_process(function, options),
@@ -50,6 +53,17 @@ class Offer:
 
 def check_options(options: OfferOptions) -> None:
     check_task_options(options, OfferOptions.__optional_keys__)
+
+
+def _checked(task: str, defaults: dict[str, object]) -> TaskOptions:
+    if defaults:
+        try:
+            # A `limit_key` may get its `limit_name` from each call.
+            define(request_of(cast(JobFields, {"type": task, "limit_name": "any", **defaults})))
+        except Problem as problem:
+            lines = [f"the task `{task}`: {error.detail}" for error in problem.errors]
+            raise Invalid("\n".join(lines)) from None
+    return cast(TaskOptions, defaults)
 
 
 def _only(options: OfferOptions, names: frozenset[str]) -> dict[str, object]:

@@ -53,8 +53,6 @@ def _job(worker: str, task: str, offer: Offer) -> JobFields:
         raise Invalid(f"`{next(iter(offer.recurrence))}` needs a schedule: add `cron` or `every`")
     if len(name := f"{worker}.{task}") > MAX_NAME:
         raise Invalid(f"its job's name would be over {MAX_NAME} characters: shorten the worker's")
-    if not isinstance(given.get("labels", {}), Mapping):
-        raise Invalid('`labels` must be a dict, as in `{"team": "billing"}`')
     labels = dict(given.get("labels", {}))
     if labels.setdefault(SET_LABEL, worker) != worker:
         raise Invalid(f"the label `{SET_LABEL}` comes from the worker's name: remove it")

@@ -197,7 +197,7 @@ class Worker:
             raise Invalid(f"this worker already has a task `{name}`: give this one another name")
         if self._serving is not None:
             raise Conflict(f"the worker is already running: add `{name}` before it starts")
-        offer = self._offers[name] = Offer.of(function, options)
+        offer = self._offers[name] = Offer.of(name, function, options)
         add_methods(function, name, offer.defaults, self._clients)
         return function
 

@@ -14,6 +14,7 @@ import pytest
 from tests.support.installation import PATIENCE
 from tickwheel import AsyncClient, Client, Fail, JobFailed, TickwheelError, Worker
 from tickwheel.cli.embedded.ports import free_port
+from tickwheel.domain.problems import Invalid
 
 
 @dataclass
@@ -191,3 +192,13 @@ def test_mistakes_are_named_before_anything_is_sent():
         task.enqueue_many([], dealy="5m")
     with pytest.raises(TypeError, match="takes a list of payloads"):
         task.enqueue_many({"order": 7})
+
+
+@pytest.mark.parametrize(
+    "default", [{"timeout": "soon"}, {"priority": 1000}, {"labels": ["a"]}, {"backoff": {"x": 1}}]
+)
+def test_a_bad_default_is_refused_where_it_is_given(default):
+    worker = Worker()
+    with pytest.raises(Invalid, match=f"the task `t`: .*{next(iter(default))}"):
+        worker.task("t", **default)(lambda: None)
+    worker.task("t", limit_key="its name comes with the call")(lambda: None)

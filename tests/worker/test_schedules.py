@@ -173,7 +173,6 @@ async def test_the_command_needs_a_key_only_for_schedules_that_it_applies(tw, tm
         ("shop", {"every": "1h", "payload": object()}, "cannot be written as JSON"),
         ("shop", {"every": "1h", "payload": "x" * 300_000}, "256 KiB"),
         ("shop", {"every": "1h", "labels": {"tickwheel.set": "x"}}, "remove it"),
-        ("shop", {"every": "1h", "labels": ["team"]}, "`labels`"),
         ("s" * 199, {"every": "1h"}, "over 200 characters"),
         (None, {"every": "1h"}, "Worker.name="),
     ],
