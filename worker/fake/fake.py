@@ -21,11 +21,13 @@ from ...client.answers import Job, Run, decode_payloads
 from ...client.arguments import Duration, Time
 from ...client.blocking_client import Client
 from ...client.calls import Request, Response
+from ...client.errors import TickwheelError
 from ...domain.problems import Invalid
 from ...domain.timing.durations import parse_duration, parse_interval
 from ...domain.timing.every import Every
 from ...domain.timing.times import parse_time
 from ...domain.wire import Outcome
+from ..functions import TaskFunction
 from ..schedules import scheduled_jobs
 from ..steering import Fail, InvalidPayload, Retry, Snooze
 from ..worker import Worker
@@ -111,13 +113,19 @@ class Fake:
         if self._exits or self._table.jobs:
             raise RuntimeError("this fake has been entered before: call `fake(worker)` again")
         self._worker._prepare()
+        for offer in self._worker._offers.values():
+            TaskFunction(offer.function)  # raises what would keep the worker from starting
         with ExitStack() as exits:
             for name, own in (("answer", self._answer), ("awaited_answer", self._awaited_answer)):
                 exits.callback(setattr, diversion, name, getattr(diversion, name))
                 setattr(diversion, name, own)
             exits.callback(self._host.close)
             for job in scheduled_jobs(self._worker.name, self._worker._offers):
-                Client().create_many([job])
+                try:
+                    Client().create_many([job])
+                except TickwheelError as error:
+                    if error.code != "never_fires":  # a worker too starts without it
+                        raise
             self._schedules, self._exits = len(self._table.jobs), exits.pop_all()
         return self
 

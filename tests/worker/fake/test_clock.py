@@ -178,3 +178,12 @@ def test_what_is_not_simulated_says_so(jobs, call):
     with pytest.raises(TickwheelError, match="the fake does not simulate") as raised:
         call(Client())
     assert raised.value.code == "not_simulated"
+
+
+def test_it_starts_if_a_worker_would(worker):
+    worker.task("over", every="1h", end_at="2020-01-01T00:00:00Z")(lambda: None)
+    with fake(worker) as jobs:
+        assert jobs.advance("1d") == []
+    worker.task("two")(lambda first, second: None)
+    with pytest.raises(Invalid, match="nothing for `second`"), fake(worker):
+        pass
