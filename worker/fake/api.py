@@ -21,15 +21,13 @@ from ...domain.models import Batch, Job, Page, Run
 from ...domain.problems import Mistakes, Problem
 from ...domain.reading.decoding import decode, decode_query
 from ...domain.requests import BatchRequest, JobQuery, JobRequest, RunQuery, WaitQuery
-from ...domain.text.content_warnings import content_warnings
-from ...domain.text.schedule_warnings import request_warnings
 from .records import KeptJob
 from .timetable import Timetable
 
 T = TypeVar("T")
 
 _CALLER = Caller(tenant="test", key_id="test")
-_FILTERS = {"limit", "cursor", "label", "status", "type", "error_code", "name_prefix"}
+_FILTERS = {"limit", "cursor", "status"}
 
 
 class NotSimulated(Problem):
@@ -98,16 +96,10 @@ class Api:
                     refusals.wait_seconds(decode_query(query, WaitQuery).wait)
                 return self.view(self._job(ref))
             case "GET", "jobs":
-                jobs, asked = list(self._table.jobs.values()), decode_query(query, JobQuery)
-                if prefix := asked.name_prefix:
-                    jobs = [job for job in jobs if _name(job).startswith(prefix)]
-                    jobs = sorted(jobs, key=_name)[::-1]
-                return self._page(jobs, self.view, asked)
-            case "GET", "runs":
-                return self._page(self._table.runs, lambda run: run, decode_query(query, RunQuery))
+                jobs = list(self._table.jobs.values())
+                return _page(jobs, self.view, decode_query(query, JobQuery))
             case "GET", "jobs", ref, "runs":
-                runs = self._job(ref).runs
-                return self._page(runs, lambda run: run, decode_query(query, RunQuery))
+                return _page(self._job(ref).runs, lambda run: run, decode_query(query, RunQuery))
         raise NotSimulated(f"`{request.method} /v1/{request.url.partition('/v1/')[2]}`")
 
     def _job(self, ref: str) -> KeptJob:
@@ -155,11 +147,7 @@ class Api:
             table.change(change)
         for stored, first in new:
             table.add(stored, first)
-        views = [self.view(table.jobs[job_id]) for job_id in ids]
-        for view, request in zip(views, requests, strict=True):
-            view.warnings = content_warnings(table.jobs[view.job_id].stored.definition)
-            view.warnings += request_warnings(request)
-        return Batch(items=views)
+        return Batch(items=[self.view(table.jobs[job_id]) for job_id in ids])
 
     def _update(self, call: Call, job: KeptJob, request: JobRequest) -> Job:
         refusals.check_version(call, old := job.stored)
@@ -200,30 +188,26 @@ class Api:
                 known[ref] = Predecessor(it.id, it.definition.name, one_off, it.status, ending)
         return Predecessors(known, [r.name.strip() for r in requests if isinstance(r.name, str)])
 
-    def _page(
-        self, rows: Sequence[T], show: Callable[[T], Job | Run], query: JobQuery | RunQuery
-    ) -> Page[Any]:
-        """From the last row backwards, so that rows which are added meanwhile move no cursor."""
-        given = {name: value for name, value in asdict(query).items() if value is not None}
-        for name in given.keys() - _FILTERS:
-            raise NotSimulated(f"`{name}` in a list")
-        labels = parse_labels(query.label).items()
-        equal = given.keys() & {"status", "type", "error_code"}
-        items = []
-        for place in reversed(range(int(query.cursor or len(rows)))):
-            item = show(rows[place])
-            has = self._table.jobs[item.job_id].stored.definition.labels.items()
-            if labels <= has and all(getattr(item, name) == given[name] for name in equal):
-                items.append(item)
-            if len(items) == query.limit and place:
-                return Page(items=items, next_cursor=str(place))
-        return Page(items=items, next_cursor=None)
+
+def _page(
+    rows: Sequence[T], show: Callable[[T], Job | Run], query: JobQuery | RunQuery
+) -> Page[Any]:
+    """From the last row backwards, so that rows which are added meanwhile move no cursor."""
+    known = _FILTERS | {"type", "label"} if isinstance(query, JobQuery) else _FILTERS
+    for name, value in asdict(query).items():
+        if value not in (None, (), []) and name not in known:
+            raise NotSimulated(f"`{name}` in this list")
+    labels, items = parse_labels(query.label).items(), []
+    for place in reversed(range(int(query.cursor or len(rows)))):
+        item = show(rows[place])
+        is_like = query.status in (None, item.status) and query.type in (None, item.type)
+        if is_like and labels <= getattr(item, "labels", {}).items():
+            items.append(item)
+        if len(items) == query.limit and place:
+            return Page(items=items, next_cursor=str(place))
+    return Page(items=items, next_cursor=None)
 
 
 def _parts(request: Request) -> tuple[list[str], bytes]:
     path, _, query = request.url.partition("/v1/")[2].partition("?")
     return unquote(path).split("/"), query.encode()
-
-
-def _name(job: KeptJob) -> str:
-    return job.stored.definition.name or ""

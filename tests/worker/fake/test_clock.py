@@ -161,7 +161,7 @@ def test_a_long_chain_is_skipped_to_its_end_and_listed_in_pages(jobs, echo):
     assert [job.job_id for job in Client().jobs(status="CANCELLED")][::-1] == [
         job.job_id for job in jobs.created
     ]
-    assert len(list(Client().runs(error_code="after"))) == 1100
+    assert [run.error_code for run in Client().runs(last)] == ["after"]
 
 
 @pytest.mark.parametrize(
@@ -170,6 +170,7 @@ def test_a_long_chain_is_skipped_to_its_end_and_listed_in_pages(jobs, echo):
         lambda client: client.trigger("job"),
         lambda client: client.stats(),
         lambda client: client.erase("job"),
+        lambda client: list(client.runs()),
         lambda client: list(client.dead_letters()),
         lambda client: list(client.jobs(failing=False)),
     ],

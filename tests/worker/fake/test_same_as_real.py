@@ -100,7 +100,7 @@ def edits(client):
     for _ in range(2):
         job(client, "keyed", idempotency_key="key", labels={"a": "b"})
     yield [found.name for found in client.jobs(labels={"a": "b"})]
-    yield [found.name for found in client.jobs(name_prefix="d", status="CANCELLED")]
+    yield [found.name for found in client.jobs(type="play", status="CANCELLED")]
     yield [found.name for found in client.jobs(limit=2)]
 
 
