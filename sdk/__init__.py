@@ -56,6 +56,7 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
+    from tickwheel import testing as testing
     from tickwheel.client.answers import Job, Run
     from tickwheel.client.arguments import JobFields
     from tickwheel.client.async_client import AsyncClient
@@ -70,6 +71,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "testing":
+            return import_module("tickwheel.testing")
         if name not in _MODULES:
             raise AttributeError(f"module 'tickwheel' has no attribute {name!r}")
         return getattr(import_module(f"tickwheel.{_MODULES[name]}"), name)

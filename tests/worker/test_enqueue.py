@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import pickle
+import subprocess
+import sys
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import date
@@ -202,3 +204,24 @@ def test_a_bad_default_is_refused_where_it_is_given(default):
     with pytest.raises(Invalid, match=f"the task `t`: .*{next(iter(default))}"):
         worker.task("t", **default)(lambda: None)
     worker.task("t", limit_key="its name comes with the call")(lambda: None)
+
+
+IMPORTS = """
+import sys
+used = []
+sys.addaudithook(lambda it, _: it.startswith("socket.") and used.append(it))
+
+import threading, tickwheel
+worker = tickwheel.Worker(name="shop", client=tickwheel.Client())
+
+@worker.task(cron="0 2 * * *", timezone="UTC", priority=1, process=True, max_memory="1GB")
+def nightly(ctx: tickwheel.Context) -> None: ...
+
+tickwheel.testing.fake
+heavy = "nats aiohttp urllib3 sqlalchemy django psutil opentelemetry asyncpg litestar click"
+print(used, [name for name in heavy.split() if name in sys.modules], threading.active_count())
+"""
+
+
+def test_importing_tasks_loads_no_heavy_library_and_opens_no_socket():
+    assert subprocess.check_output([sys.executable, "-c", IMPORTS], text=True) == "[] [] 1\n"

@@ -15,6 +15,7 @@ HEAD = """\
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, assert_type
+import tickwheel
 from sqlalchemy.orm import Session
 from tickwheel import Client, Context, Handle, Worker
 
@@ -25,6 +26,7 @@ class Receipt:
 worker, context, one = Worker(client=Client()), Context(...), Receipt(7)  # refused
 
 session = Session()
+tickwheel.testing.fake(worker).advance("1mo")
 
 @worker.task(cron="@daily", timezone="UTC", process=True, max_memory="1GB", keep_log=True)
 def nightly() -> None: ...
