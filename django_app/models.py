@@ -12,7 +12,7 @@ class OutboxRow(models.Model):
     refusals = models.IntegerField()
     error = models.TextField(null=True)
     task = models.TextField()
-    name = models.TextField(null=True)
+    name = models.CharField(max_length=255, null=True)  # MySQL cannot index a TextField
     idempotency_key = models.TextField()
     traceparent = models.TextField(null=True)
     timed = models.BooleanField()

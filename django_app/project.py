@@ -11,6 +11,7 @@ from django.utils.module_loading import import_string
 
 from ..client.address import find_address
 from ..client.errors import TickwheelError
+from ..client.outbox.table import DIALECTS
 from ..config.settings import load_settings
 from ..domain.problems import Invalid
 from ..worker.worker import CONCURRENCY, Hook, Worker
@@ -98,7 +99,8 @@ class ProjectWorker(Worker):
 
 
 def _has_database() -> bool:
-    return bool(connections.settings[DEFAULT_DB_ALIAS]["ENGINE"] != "django.db.backends.dummy")
+    """One that can have an outbox."""
+    return connections[DEFAULT_DB_ALIAS].vendor in DIALECTS
 
 
 def _has_address() -> bool:

@@ -26,7 +26,7 @@ def outbox_table(metadata: "MetaData") -> "Table":
         sa.Column("refusals", sa.Integer, nullable=False),
         sa.Column("error", sa.Text),
         sa.Column("task", sa.Text, nullable=False),
-        sa.Column("name", sa.Text),
+        sa.Column("name", sa.String(255)),
         sa.Column("idempotency_key", sa.Text, nullable=False),
         sa.Column("traceparent", sa.Text),
         sa.Column("timed", sa.Boolean, nullable=False),

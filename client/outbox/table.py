@@ -39,6 +39,7 @@ _WORDS = {
         "in_names": "IN (SELECT value FROM json_each(:names))",
     },
 }
+DIALECTS = _WORDS.keys()
 _ROW = "id, task, name, idempotency_key, traceparent, timed, refusals, request"
 
 # SQLite notes its locks in the process's memory. A child that was forked while one of our threads
@@ -185,7 +186,7 @@ def holding_off_forks(dialect: str) -> AbstractContextManager[object]:
 
 
 def check_dialect(dialect: str) -> None:
-    if dialect not in _WORDS:
+    if dialect not in DIALECTS:
         raise TickwheelError(f"an outbox needs Postgres or SQLite, not {dialect}", "no_outbox")
 
 

@@ -16,7 +16,7 @@ class Migration(migrations.Migration):
                 ("refusals", models.IntegerField()),
                 ("error", models.TextField(null=True)),
                 ("task", models.TextField()),
-                ("name", models.TextField(null=True)),
+                ("name", models.CharField(max_length=255, null=True)),
                 ("idempotency_key", models.TextField()),
                 ("traceparent", models.TextField(null=True)),
                 ("timed", models.BooleanField()),

@@ -131,3 +131,18 @@ async def test_tasks_can_be_imported_without_settings(project):
         "assert not django.conf.settings.configured;"
         "assert not {'urllib3', 'click', 'django.test'} & set(sys.modules)",
     )
+
+
+async def test_a_database_that_can_have_no_outbox_stops_only_tx(tw, project):
+    project.join(tw)
+    await project.manage(
+        "shell",
+        "-c",
+        "import pytest, django.db, shop.tasks, tickwheel.django.models as m;"
+        "django.db.connection.vendor = 'mysql';"
+        "shop.tasks.worker.check();"
+        "pytest.raises(Exception, shop.tasks.greet.enqueue, 'x', tx='default').match('not mysql');"
+        "indexed = [m.OutboxRow._meta.get_field(name) for index in m.OutboxRow._meta.indexes"
+        " for name in index.fields];"
+        "assert 'text' not in [field.db_type(django.db.connection) for field in indexed]",
+    )
