@@ -1,6 +1,7 @@
 """The part of a worker that sends what applications have left in their outboxes."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -105,6 +106,11 @@ async def relaying(relays: list[Relay]) -> AsyncIterator[None]:
 
 def _database(outbox: object) -> Database:
     if isinstance(outbox, str):
+        if "://" in outbox or "django" not in sys.modules:  # not shown: a URL may hold a password
+            raise Invalid(
+                "outbox: text names a database alias in a program that uses Django:"
+                " for a URL, give `sqlalchemy.create_engine(url)`"
+            )
         from .aliases import AliasDatabase
 
         return AliasDatabase(outbox)

@@ -231,6 +231,7 @@ async def test_a_relay_outlives_its_database(tw, url, caplog):
         (sa.create_engine("sqlite:///unused.db"), "needs an API key .* set TICKWHEEL_API_KEY"),
         (sa.create_engine("sqlite://"), "in memory"),
         ([Session()], "not Session"),
+        ("postgresql://shop:secret@db/shop", "^(?!.*secret).*create_engine"),
     ],
 )
 async def test_a_worker_that_cannot_relay_does_not_start(outbox, words, monkeypatch):
