@@ -3,16 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.db import DatabaseError, Error, connections, transaction
+from django.conf import settings
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, Error, connections, transaction
 
 from ...domain.problems import quoted
 from .. import diversion
 from ..blocking_client import Client
 from ..errors import TickwheelError
+from .delivery import log
 from .entries import Entry
 from .sender import send_now, send_soon
 from .table import Table, check_not_missing, holding_off_forks
@@ -34,6 +36,8 @@ def write(alias: str, client: Client, entries: list[Entry]) -> None:
     with transaction.atomic(alias, savepoint=False):
         rows = [table.add(entry) for entry in entries]
         transaction.on_commit(send, alias)
+    _wait_for_writers(connections[alias])
+    _warn_unless_relayed(alias)
 
 
 async def awrite(alias: str, client: Client, entries: list[Entry]) -> None:
@@ -59,6 +63,27 @@ class AliasDatabase:
             if not transaction.get_autocommit(self._alias):
                 transaction.set_autocommit(True, self._alias)
             return _execute(self._alias, statement, values)
+
+
+def _wait_for_writers(connection: Any) -> None:
+    """From now on another connection deletes rows, so SQLite's transactions must be IMMEDIATE.
+
+    Django's default kind fails at once if it has read, and then meets another writer.
+    """
+    options = connection.settings_dict["OPTIONS"]  # shared by all threads
+    if getattr(connection, "transaction_mode", "") is None:  # SQLite's, from Django 5.1 on
+        connection.transaction_mode = options.setdefault("transaction_mode", "IMMEDIATE")
+
+
+@cache
+def _warn_unless_relayed(alias: str) -> None:
+    relayed = getattr(settings, "TICKWHEEL", {}).get("OUTBOX")
+    if relayed not in ([], ()) and alias not in (relayed or [DEFAULT_DB_ALIAS]):
+        log.warning(
+            "No worker relays the database %s, so a job that cannot be sent at once is never made:"
+            ' add it to TICKWHEEL["OUTBOX"]',
+            quoted(alias),
+        )
 
 
 def _dialect(alias: str) -> str:
