@@ -47,3 +47,4 @@ async def test_the_contract_of_the_tasks_api(tw, project, api):
     await project.start_worker("--tasks", "django.default,hasty.default")
 
     assert "Ran 16 tests" in await project.manage("test", "shop.contract")
+    assert "Ran 2 tests" in await project.manage("test", "shop.faked")

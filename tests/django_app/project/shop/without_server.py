@@ -8,9 +8,10 @@ from django.test import TestCase, override_settings
 
 from shop.models import Order
 from shop.tasks import greet
+from shop.tasks.database import ask, awaited, plain
 from tickwheel import Client, TickwheelError
-from tickwheel.client import diversion
 from tickwheel.django import client, worker
+from tickwheel.testing import fake
 
 
 class Tests(TestCase):
@@ -37,13 +38,13 @@ class Tests(TestCase):
                 worker.check()
                 self.assertEqual(worker.name, name)
 
-    def test_hooks_under_a_fake_leave_the_transaction_alone(self):
+    def test_a_fake_and_its_hooks_work_within_the_tests_transaction(self):
         self.assertEqual(connection.vendor, "postgresql")  # SQLite in memory is never closed
-        worker.check()
-        Order.objects.create()
-        self.addCleanup(setattr, diversion, "answer", None)
-        diversion.answer = self.fail
-        worker._hooks.startup[0]()
-        with worker._hooks.around_plain[0](None):
-            pass
+        with fake(worker) as jobs:
+            with self.captureOnCommitCallbacks(execute=True):
+                Order.objects.create()
+                plain.enqueue(tx="default")
+                awaited.enqueue(tx="default")
+            backends = [run.result["backend"] for run in jobs.run_due()]
+        self.assertEqual(backends, [ask()["backend"]] * 2)
         self.assertEqual(Order.objects.count(), 1)
