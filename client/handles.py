@@ -1,12 +1,11 @@
 """A job that was made through its task, and so knows the type of its result."""
 
-from __future__ import annotations
-
+from datetime import timedelta
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from .answers import Job
+
 if TYPE_CHECKING:
-    from .answers import Job
-    from .arguments import Duration
     from .enqueuing import Enqueuer
 
 R_co = TypeVar("R_co", covariant=True)
@@ -17,7 +16,7 @@ class Handle(Generic[R_co]):
 
     __slots__ = ("_enqueuer", "job")
 
-    def __init__(self, job: Job, enqueuer: Enqueuer[R_co]) -> None:
+    def __init__(self, job: Job, enqueuer: "Enqueuer[R_co]") -> None:
         self.job = job
         """The job as it was when it was made."""
         self._enqueuer = enqueuer
@@ -26,7 +25,7 @@ class Handle(Generic[R_co]):
     def job_id(self) -> str:
         return self.job.job_id
 
-    def result(self, timeout: Duration | None = None) -> R_co:
+    def result(self, timeout: timedelta | str | float | None = None) -> R_co:
         """Waits for the result, and gives it as the task's return annotation says.
 
         Raises `JobFailed`, `TimeoutError`, or `TickwheelError` if the result is not whole.
@@ -34,7 +33,7 @@ class Handle(Generic[R_co]):
         client = self._enqueuer.clients.blocking
         return self._enqueuer.typed(client.result(self.job, timeout=timeout))
 
-    async def aresult(self, timeout: Duration | None = None) -> R_co:
+    async def aresult(self, timeout: timedelta | str | float | None = None) -> R_co:
         """`result`, for asyncio."""
         client = self._enqueuer.clients.awaited
         return self._enqueuer.typed(await client.result(self.job, timeout=timeout))

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from ..client.outbox.relay import Outboxes
     from .serving import Serving
     from .supervision.parent import Parent
+else:
+    Outboxes = Any  # it names classes of SQLAlchemy, which `get_type_hints` must not need
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,7 @@ class Worker:
         keep_log: bool = False,
         client: Client | AsyncClient | None = None,
         apply: bool = True,
-        outbox: "Outboxes" = None,
+        outbox: Outboxes = None,
     ) -> None:
         self.name = name
         self.apply = apply

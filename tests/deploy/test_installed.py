@@ -67,11 +67,15 @@ def check_that_it_works(requirement, place, python=sys.executable, account=None)
     assert status == 0, dev.output
 
 
+def installed(path):
+    return path.removeprefix("sdk/").replace("django_app/", "django/")
+
+
 def test_the_wheel_holds_every_source_file_under_one_name(wheel, source):
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert packed == {
-        "tickwheel/" + str(file.relative_to(CHECKOUT)).removeprefix("sdk/")
+        "tickwheel/" + installed(str(file.relative_to(CHECKOUT)))
         for folder in SOURCE_FOLDERS
         for file in (CHECKOUT / folder).rglob("[!.]*")
         if file.is_file() and "__pycache__" not in file.parts

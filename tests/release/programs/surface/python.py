@@ -12,6 +12,8 @@ _PROTOCOLS = ("__enter__", "__exit__", "__aenter__", "__aexit__")
 # Some attributes exist only on an instance. These arguments make one.
 _EXAMPLES = {"Worker": (), "Retry": (), "Fail": (), "TickwheelError": ("detail",)}
 
+_OF_SQLALCHEMY = dict.fromkeys(("Engine", "AsyncEngine", "MetaData", "Table"), object)
+
 
 def describe(surface):
     for module in (tickwheel, tickwheel.testing):
@@ -29,8 +31,8 @@ def describe(surface):
 def _class(surface, path, kind):
     if issubclass(kind, Exception):
         surface.offer(f"{path} is an exception")
-    # Users are given a `Context`, and never make one.
-    if kind.__name__ != "Context":
+    # Users are given these, and never make one.
+    if kind.__name__ not in ("Context", "Handle"):
         _function(surface, path, kind.__init__)
     holder = kind(*_EXAMPLES[kind.__name__]) if kind.__name__ in _EXAMPLES else kind
     for name in dir(holder):
@@ -42,7 +44,7 @@ def _class(surface, path, kind):
 
 def _function(surface, path, function):
     surface.offer(f"{path}() is {'async' if inspect.iscoroutinefunction(function) else 'plain'}")
-    hints = typing.get_type_hints(inspect.unwrap(function))
+    hints = typing.get_type_hints(inspect.unwrap(function), localns=_OF_SQLALCHEMY)
     required = []
     for position, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
         hint = hints.get(name)
