@@ -21,7 +21,7 @@ GUARD = '`if __name__ == "__main__":`'
 class Module(NamedTuple):
     name: str
     file: str
-    package: str | None
+    real_name: str | None  # which `python -m` was given, for example
 
 
 class Address(NamedTuple):
@@ -100,10 +100,12 @@ def _import(module: Module) -> None:
         importlib.import_module(name)
         return
     # The script, or a module that the program has loaded by its path.
-    spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, module.file))
+    real_name = module.real_name or name
+    spec = importlib.util.spec_from_loader(real_name, SourceFileLoader(real_name, module.file))
     assert spec
     loaded = sys.modules[name] = sys.modules[module.name] = importlib.util.module_from_spec(spec)
-    loaded.__package__, loaded.__spec__ = module.package, None
+    # What `multiprocessing` spawns finds the script by its spec, and without one by its path.
+    loaded.__name__, loaded.__spec__ = name, spec if module.real_name else None
     exec(compile(Path(module.file).read_bytes(), module.file, "exec"), vars(loaded))
 
 
@@ -112,7 +114,8 @@ def _module(name: str) -> Module:
     module = sys.modules.get(name)
     fields = object.__getattribute__(module, "__dict__") if inspect.ismodule(module) else {}
     file = fields.get("__file__") or ""
-    return Module(name, "" if file == "<stdin>" else file, fields.get("__package__"))
+    real_name = getattr(fields.get("__spec__"), "name", None)
+    return Module(name, "" if file == "<stdin>" else file, real_name)
 
 
 def _guarded_lines() -> set[int]:

@@ -65,6 +65,27 @@ def load():
     worker.task("closure", process=True)(lambda: worker.in_child)
     return worker
 """,
+    "shop/__init__.py": "",
+    "shop/sums.py": "def double(number): return 2 * number",
+    "shop/main.py": """
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from tickwheel import Worker
+from .sums import double
+
+worker = Worker()
+
+def quadruple(number):
+    return double(double(number))
+
+@worker.task(process=True)
+def spawns():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(quadruple, 2).result()
+
+if __name__ == "__main__":
+    worker.run()
+""",
     "observed.py": """
 import json, logging, sentry_sdk
 from opentelemetry import trace
@@ -107,6 +128,7 @@ def site(tw, tmp_path, monkeypatch):
     (tmp_path / "path").mkdir()
     (tmp_path / "path/tests").symlink_to(CHECKOUT / "tests")
     for name, text in FILES.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
     with Site(tw, tmp_path) as site:
         yield site
@@ -163,6 +185,11 @@ async def test_a_killed_worker_leaves_no_orphan(site, command):
 async def test_a_loader_gives_the_child_its_worker(site):
     site.start(sys.executable, "-c", "import loaded; loaded.load().run()")
     assert await result_of(site, "closure") is True
+
+
+async def test_a_task_of_a_module_that_is_run_with_m_can_spawn_processes(site):
+    site.start(sys.executable, "-m", "shop.main")
+    assert await result_of(site, "spawns") == 8
 
 
 async def test_spans_errors_and_records_arrive_once(tw, site, monkeypatch):
