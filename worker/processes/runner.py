@@ -75,14 +75,17 @@ class ProcessRunner:
         if limit and member.fresh_memory > limit:
             return await self._too_large(attempt, member.fresh_memory, " before the task began")
         member.begin(attempt)
+        shared = 0  # what forks count more than once. To learn it holds up the loop, so it is kept
         while not await member.wait():
-            if limit and (used := _memory_above(member, limit + leaked)):
-                await member.kill()
-                return await self._too_large(attempt, used, " and was killed")
+            if limit and (rough := member.family.memory()) - shared > limit + leaked:
+                if (used := member.family.memory(exact=True)) > limit + leaked:
+                    await member.kill()
+                    return await self._too_large(attempt, used, " and was killed")
+                shared = rough - used
             # After measuring: a program that is just being started shows its parent's memory.
             if limit and time.monotonic() - counted > CENSUS:
                 member.family.note_programs()
-                counted = time.monotonic()
+                counted, shared = time.monotonic(), 0
         if member.answer.done():
             outcome: Outcome = member.answer.result().outcome
             return outcome
@@ -102,11 +105,6 @@ class ProcessRunner:
         outcome = Outcome("FAILED", error=text, error_code=code)
         log_failure(attempt, outcome, None)
         return outcome
-
-
-def _memory_above(member: Member, most: int) -> int | None:
-    memory = member.family.memory
-    return used if memory() > most and (used := memory(exact=True)) > most else None
 
 
 def _leaked(member: Member) -> int:

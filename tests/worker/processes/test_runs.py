@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import sys
 import traceback
+from itertools import pairwise
 
 import pytest
 
@@ -12,7 +14,8 @@ from tests.support.installation import eventually
 from tests.support.process_tasks import lives, noted
 from tests.support.worker_site import SOON
 from tickwheel import Worker
-from tickwheel.worker.processes import pool
+from tickwheel.worker.processes import pool, runner
+from tickwheel.worker.processes.family import Family
 
 
 @pytest.fixture
@@ -165,6 +168,40 @@ async def test_a_leak_fails_no_later_run(tw, worker):
     assert {run["result"] for run in (leaky, *runs)} < set(noted("closed"))
     assert tiny["errorCode"] == "out_of_memory"
     assert "before the task began" in tiny["error"]
+
+
+FORKS = """
+shared = bytearray(fill(100))
+for _ in range(3):
+    if not os.fork():
+        while not Path("release").exists():
+            time.sleep(0.02)
+        shared[::4000] = bytes(len(shared) // 4000)
+        time.sleep(100)
+time.sleep(100)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere shared pages count for each fork")
+async def test_what_forks_share_counts_once_and_is_seldom_looked_up(
+    tw, worker, tmp_path, monkeypatch
+):
+    looks, memory, census = [], Family.memory, Family.note_programs
+
+    def measure(family, exact=False):
+        looks.extend(["exact"] * exact)
+        return memory(family, exact=exact)
+
+    monkeypatch.setattr(Family, "memory", measure)
+    monkeypatch.setattr(Family, "note_programs", lambda f: looks.append("census") or census(f))
+    monkeypatch.setattr(runner, "CENSUS", 0.2)
+    async with worker:
+        job = await tw.create(type="limited", payload=FORKS, maxRetries=0)
+        await eventually(lambda: looks.count("exact") >= 3)
+        assert ("exact", "exact") not in pairwise(looks)
+        (tmp_path / "release").touch()
+        (run,) = await tw.runs(await tw.finished(job))
+    assert run["errorCode"] == "out_of_memory"
 
 
 async def test_children_are_bounded_reused_and_ended_when_idle(tw, worker, monkeypatch):
