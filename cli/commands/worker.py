@@ -102,7 +102,7 @@ def worker(
             _command_worker(commands)  # its mistakes are told before anything starts
         if not logging.getLogger().handlers:  # `manage.py` has its own
             configure_logging(settings)
-        sys.exit(asyncio.run(_supervise(arguments, processes, settings.host, health_port)))
+        sys.exit(_supervise(arguments, processes, settings.host, health_port))
     found = _command_worker(commands) if commands else load_worker(target or "")
     if tasks:
         _offer_only(found, tasks)
@@ -120,22 +120,21 @@ def worker(
         found.run()
 
 
-async def _supervise(arguments: list[str], processes: int, host: str, port: int | None) -> int:
-    # Imported here, so that the processes that run tasks do not load it.
+def _supervise(arguments: list[str], processes: int, host: str, port: int | None) -> int:
+    # Imported here, so that the processes that run tasks do not load them. Not within
+    # `asyncio.run`, which would put off a Ctrl-C until the first process has been started.
     from ...worker.supervision.supervisor import Supervisor
 
     command = [sys.executable, "-Pm", "tickwheel.cli", "worker", *arguments]
     supervisor = Supervisor(command, processes)
     if port is None:
-        return await supervisor.run()
+        return asyncio.run(supervisor.run())
     from ...gateway.http.listener import listen, url_of
-    from ...worker.supervision.health import Health
-    from ...worker.supervision.health_port import serving
+    from ...worker.supervision.health_port import run_with_port
 
     listener = listen(host, port)
-    with serving(Health(supervisor), listener):
-        log.info("Health and metrics are at %s", url_of(listener))
-        return await supervisor.run()
+    log.info("Health and metrics are at %s", url_of(listener))
+    return asyncio.run(run_with_port(supervisor, listener))
 
 
 def _offer_only(found: Worker, names: list[str]) -> None:

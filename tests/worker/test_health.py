@@ -161,6 +161,28 @@ async def test_an_outage_takes_readiness_and_leaves_liveness(site, tmp_path):
     await port.shows("no_nats")
 
 
+INTERRUPTED = """
+import signal, sys
+from tickwheel.cli.main import main
+
+def hook(event, arguments):
+    if event == "import" and arguments[0] == sys.argv[1]:
+        signal.raise_signal(signal.SIGINT)
+    elif event == "subprocess.Popen":
+        print("A process was started", file=sys.stderr)
+
+sys.addaudithook(hook)
+main(["worker", "tasks", "--processes=2", "--health-port=0"])
+"""
+
+
+@pytest.mark.parametrize("module", ["nats", "prometheus_client"])
+async def test_ctrl_c_during_the_supervisors_imports_starts_no_process(site, module):
+    process = site.start(sys.executable, "-c", INTERRUPTED, module)
+    await eventually(process.poll)
+    assert site.log.strip() == "Aborted!"
+
+
 async def test_a_port_in_use_is_told_before_anything_starts(site):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         number = taken.getsockname()[1]

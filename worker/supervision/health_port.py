@@ -4,14 +4,14 @@ import asyncio
 import json
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, generate_latest
 
 from .health import Health
+from .supervisor import Supervisor
 
 # Seconds that a caller gets to send its request, and the supervisor to answer it.
 PATIENCE = 5.0
@@ -23,13 +23,11 @@ class Reply(NamedTuple):
     media_type: str = "application/json"
 
 
-@contextmanager
-def serving(health: Health, listener: socket.socket) -> Iterator[None]:
-    """Enter this on the supervisor's event loop."""
-    with _Server(health, listener) as server:
+async def run_with_port(supervisor: Supervisor, listener: socket.socket) -> int:
+    with _Server(Health(supervisor), listener) as server:
         threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
         try:
-            yield
+            return await supervisor.run()
         finally:
             server.shutdown()
 
