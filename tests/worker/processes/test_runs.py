@@ -26,7 +26,7 @@ def worker(tw, tmp_path, monkeypatch, caplog):
     worker = Worker(tw.nats_url, namespace=tw.namespace, lease="3s", keep_log=True)
     for name in ("describe", "adescribe", "steer", "decline", "execute", "wait", "neighbour"):
         worker.task(process=True)(getattr(tasks, name))
-    worker.task("limited", process=True, max_memory="300 mb")(tasks.execute)
+    worker.task("limited", process=True, max_memory="150 mb")(tasks.execute)
     worker.task("tiny", process=True, max_memory=2_000_000)(tasks.execute)
     worker.on_startup(tasks.open_pool)
     worker.on_shutdown(tasks.close_pool)
@@ -84,15 +84,15 @@ async def test_a_task_has_what_any_other_has(tw, worker, caplog):
     assert declined["error"].endswith("Declined: card 7")
 
 
-FILL = "import time; kept = b'x' * 300_000_000; time.sleep(100)"
+FILL = "import time; kept = b'x' * 150_000_000; print(flush=True); time.sleep(100)"
 HOG = f"import sys; subprocess.run([sys.executable, '-c', {FILL!r}])"
 MISHAPS = [
     ("start_program(start_new_session=True); hold_gil()", "timeout", " in hold_gil"),
     ("ctypes.string_at(0)", "process_died", "(Segmentation fault)"),
     ("os._exit(0)", "process_died", "exited with status 0"),
     ("be_killed()", "process_died", "when memory runs out"),
-    ("kept.append(fill(300)); hold_gil()", "out_of_memory", "`max_memory` is 300 MB"),
-    (HOG, "out_of_memory", "`max_memory` is 300 MB"),
+    ("kept.append(fill(150)); hold_gil()", "out_of_memory", "`max_memory` is 150 MB"),
+    (HOG, "out_of_memory", "`max_memory` is 150 MB"),
 ]
 
 
@@ -122,31 +122,36 @@ async def test_a_mishap_ends_only_its_own_run_and_programs(tw, worker, tmp_path,
 POLITE = "while not ctx.cancelled: time.sleep(0.01)\nnote('heeded')"
 
 
-@pytest.mark.parametrize("code", ["aborted", "executor_lost", "interrupted"])
-async def test_a_run_that_is_no_longer_wanted_is_told_and_killed(tw, worker, caplog, code):
+async def test_a_run_that_is_no_longer_wanted_is_told_and_killed(tw, worker, caplog):
     worker._given["drain_timeout"] = "0s"
+    jobs = {}
     async with worker:
-        job = await tw.create(type="execute", payload=f"start_program()\n{POLITE}\nhold_gil()")
-        await eventually(lambda: noted("program"))
-        if code == "aborted":
-            await tw.delete(f"/v1/jobs/{job['jobId']}?abort=true")
-        elif code == "executor_lost":
-            await eventually(lambda: expire_leases(tw))
-        if code != "interrupted":
-            await eventually(lambda: endings(caplog))
+        for code in ("aborted", "executor_lost", "interrupted"):
+            payload = f"start_program()\n{POLITE}\nhold_gil()"
+            jobs[code] = await tw.create(type="execute", payload=payload)
+        await eventually(lambda: len(noted("program")) == 3)
+        await tw.delete(f"/v1/jobs/{jobs['aborted']['jobId']}?abort=true")
+        await eventually(lambda: expire_lease(tw, jobs["executor_lost"]))
+        await eventually(lambda: len(noted("holding")) == 2 <= len(endings(caplog)))
+        assert sum(map(lives, noted("began") + noted("program"))) == 2
 
-    assert (await tw.runs(job))[0]["errorCode"] == code
-    assert noted("heeded") == noted("began")
+    for code, job in jobs.items():
+        assert (await tw.runs(job))[0]["errorCode"] == code
+    assert sorted(noted("heeded")) == sorted(noted("began"))
     assert not any(map(lives, noted("began") + noted("program")))
-    assert [each.levelname for each in endings(caplog) if each.attempt == 1] == ["WARNING"]
+    assert [each.levelname for each in endings(caplog) if each.attempt == 1] == ["WARNING"] * 3
 
 
-async def expire_leases(tw):
-    await tw.sql("UPDATE fires SET lease_until = now() - interval '1h' WHERE state = 'leased'")
+async def expire_lease(tw, job):
+    await tw.sql(
+        "UPDATE fires SET lease_until = now() - interval '1h'"
+        f" WHERE state = 'leased' AND job_id = '{job['jobId']}'"
+    )
     return await tw.all("/v1/runs", errorCode="executor_lost")
 
 
-async def test_an_async_task_is_cancelled_where_it_waits(tw, worker, caplog):
+async def test_an_async_task_is_cancelled_where_it_waits(tw, worker, caplog, monkeypatch):
+    monkeypatch.setattr(runner, "NOTICE", 30)  # a busy machine may need more than half a second
     async with worker:
         await runs_of(tw, "execute", "")
         (run,) = await runs_of(tw, "wait", timeout="1s")
@@ -157,11 +162,11 @@ async def test_an_async_task_is_cancelled_where_it_waits(tw, worker, caplog):
 
 async def test_a_leak_fails_no_later_run(tw, worker):
     async with worker:
-        (leaky,) = await runs_of(tw, "execute", "kept.append(fill(180))")
-        hungry = "kept.append(fill(180)); time.sleep(0.3)"
+        (leaky,) = await runs_of(tw, "execute", "kept.append(fill(80))")
+        hungry = "kept.append(fill(80)); time.sleep(0.3)"
         runs = [(await runs_of(tw, "limited", hungry))[0] for _ in range(2)]
-        left = f"import sys; subprocess.Popen([sys.executable, '-c', {FILL!r}]); time.sleep(0.5)"
-        await runs_of(tw, "execute", left)
+        left = f"import sys; subprocess.Popen([sys.executable, '-c', {FILL!r}], stdout=-1)"
+        await runs_of(tw, "execute", f"{left}.stdout.readline()")
         runs += await runs_of(tw, "limited", "time.sleep(1.3)")
         (tiny,) = await runs_of(tw, "tiny", "")
     assert [run["status"] for run in runs] == ["SUCCEEDED"] * 3
@@ -171,7 +176,7 @@ async def test_a_leak_fails_no_later_run(tw, worker):
 
 
 FORKS = """
-shared = bytearray(fill(100))
+shared = bytearray(b"x") * 40_000_000
 for _ in range(3):
     if not os.fork():
         while not Path("release").exists():
@@ -217,25 +222,27 @@ async def test_children_are_bounded_reused_and_ended_when_idle(tw, worker, monke
         assert run["result"] in noted("closed")
 
 
-@pytest.mark.parametrize(
-    ("mishap", "words"),
-    [("1 / 0", "ZeroDivisionError"), ("os._exit(7)", "status 7"), ("hold_gil()", "took over 3 s")],
-)
 async def test_a_child_that_cannot_start_fails_the_runs_that_wait(
-    tw, worker, tmp_path, monkeypatch, mishap, words
+    tw, worker, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(pool, "FIRST_PAUSE", 0.01)
     worker.concurrency = 1
     async with worker:
-        (tmp_path / "mishap").write_text(mishap)
-        with monkeypatch.context() as patch:
-            if mishap == "hold_gil()":
-                patch.setattr(pool, "LONGEST_START", 3)
-            (failed,) = await runs_of(tw, "execute", "")
+        for mishap, words, seconds in [
+            ("1 / 0", "ZeroDivisionError", 60),
+            ("os._exit(7)", "status 7", 60),
+            ("hold_gil()", "took over 2 s", 2),
+        ]:
+            (tmp_path / "mishap").write_text(mishap)
+            with monkeypatch.context() as patch:
+                patch.setattr(pool, "LONGEST_START", seconds)
+                (failed,) = await runs_of(tw, "execute", "")
+            assert failed["errorCode"] == "process_not_started"
+            assert words in failed["error"]
         (tmp_path / "mishap").unlink()
         (run,) = await runs_of(tw, "execute", "")
-    assert (failed["errorCode"], run["status"]) == ("process_not_started", "SUCCEEDED")
-    assert words in failed["error"]
-    assert not any(map(lives, noted("holding")))
+        assert not any(map(lives, noted("holding")))
+    assert run["status"] == "SUCCEEDED"
 
 
 async def test_a_start_outlives_the_run_that_asked_for_it(tw, worker, tmp_path):
