@@ -68,6 +68,15 @@ async def disconnected(tw):
     return not await tw.sql(activity, tw.namespace)
 
 
+async def vacuumed(tw):
+    """Any snapshot, even autovacuum's of another schema, keeps dead rows, which count as read."""
+    await tw.sql("VACUUM (INDEX_CLEANUP ON) jobs, fires")
+    return not await tw.sql(
+        "SELECT FROM pg_stat_user_tables"
+        " WHERE relid IN ('jobs'::regclass, 'fires'::regclass) AND n_dead_tup > 100"
+    )
+
+
 async def use_everything(tw):
     await tw.put("/v1/limits/few", {"concurrency": 2, "perKey": {"rate": 5}})
     await tw.put("/v1/holds/nobody", {})
@@ -177,7 +186,7 @@ async def test_a_page_of_jobs_reads_no_more_for_there_being_many(tw, stored, mon
             writer = await asyncpg.connect(url, server_settings={"search_path": tw.namespace})
             await writer.execute(change)
             await writer.close()
-            await tw.sql("VACUUM jobs, fires")
+            await eventually(lambda: vacuumed(tw))
         await eventually(lambda: disconnected(tw))
         before = dict(await tw.sql(READ))
         await tw.start_node(database_url=url, roles="gateway")
