@@ -16,6 +16,8 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         reason = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
         raise Invalid(f"cannot listen on {host}:{port}: {reason}") from None
+    except UnicodeError:
+        raise Invalid(f"cannot listen on {host}:{port}: that is no host name") from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -63,6 +63,12 @@ def test_a_bad_setting_ends_it_with_one_line(start, postgres_url, nats_url, vari
     assert complaint in line
 
 
+def test_a_host_that_can_be_no_name_is_named(start, postgres_url, nats_url):
+    node = start("serve", "--host", "nope..x", DATABASE_URL=postgres_url, NATS_URL=nats_url)
+    assert node.wait() == 1
+    assert node.output == "Error: cannot listen on nope..x:8080: that is no host name\n"
+
+
 def test_a_port_in_use_is_named(start, postgres_url, nats_url):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
