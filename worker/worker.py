@@ -54,6 +54,9 @@ class Worker:
     off, and relays what `tx=` has left in each `outbox`.
     """
 
+    name: str | None = None
+    apply = True
+
     def __init__(
         self,
         nats_url: str | None = None,
@@ -68,8 +71,11 @@ class Worker:
         apply: bool = True,
         outbox: Outboxes = None,
     ) -> None:
-        self.name = name
-        self.apply = apply
+        # A subclass may have attributes of these names for ends of its own.
+        if name is not None:
+            self.name = name
+        if not apply:
+            self.apply = False
         self.concurrency = concurrency
         self.keep_log = keep_log
         self._given: dict[str, Any] = {

@@ -216,3 +216,13 @@ def test_a_set_in_a_payload_has_one_order_and_all_else_keeps_its_own(payload, wr
     (job,) = scheduled_jobs("shop", worker._offers)
     letters = '["a","b","c","d","e","f","g","h"]'
     assert bytes(job["payload"]).decode() == written.replace("SET", letters)
+
+
+def test_a_subclass_keeps_attributes_of_its_own():
+    class Own(Worker):
+        name = "own"
+
+        def apply(self):
+            return self.name
+
+    assert Own().apply() == "own"
