@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from ...domain.problems import Invalid
@@ -55,7 +56,7 @@ class Finder:
         home = str(getattr(owner, "__module__", None))
         for name in (home, *sys.modules.copy()):
             if self._repeats(name, line):
-                for attribute, value in vars(sys.modules[name]).copy().items():
+                for attribute, value in _globals(name).copy().items():
                     if value is owner:
                         return Address([_module(name)], attribute + method, None)
         advice = "define it at the top level of a module"
@@ -109,10 +110,15 @@ def _import(module: Module) -> None:
     exec(compile(Path(module.file).read_bytes(), module.file, "exec"), vars(loaded))
 
 
-def _module(name: str) -> Module:
-    # Not `getattr`, which makes a lazy module load.
+def _globals(name: str) -> dict[str, Any]:
+    # Not `vars`, which makes a lazy module load. Nor `isinstance`, which cffi's libraries fool.
     module = sys.modules.get(name)
-    fields = object.__getattribute__(module, "__dict__") if inspect.ismodule(module) else {}
+    is_module = issubclass(type(module), ModuleType)
+    return object.__getattribute__(module, "__dict__") if is_module else {}
+
+
+def _module(name: str) -> Module:
+    fields = _globals(name)
     file = fields.get("__file__") or ""
     real_name = getattr(fields.get("__spec__"), "name", None)
     return Module(name, "" if file == "<stdin>" else file, real_name)

@@ -42,7 +42,11 @@ def test_bad_options_are_refused(options, words):
         Worker().task(**options)(tasks.wait)
 
 
-def test_a_closure_is_refused_only_if_a_child_needs_it():
+def test_a_closure_is_refused_only_if_a_child_needs_it(monkeypatch):
+    class LikeCffi:
+        __slots__, __class__ = (), type(sys)
+
+    monkeypatch.setitem(sys.modules, "pretends", LikeCffi())  # the search looks at every module
     worker = Worker(NATS)
     worker.task("thread")(lambda: None)
     worker.on_startup(lambda: None)
