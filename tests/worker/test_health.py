@@ -10,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.installation import Api, eventually
-from tests.support.processes import TICKWHEEL
+from tests.support.processes import CHECKOUT, TICKWHEEL
 from tests.support.worker_site import Site
 from tickwheel.cli.embedded import NatsServer
 
@@ -120,6 +120,11 @@ async def test_a_replacement_is_shown_and_the_counts_outlive_it(site):
     assert await port.metric("runs_total", task="cancels_itself", status="FAILED") == 1
     assert await port.metric("run_seconds_count", task="neighbour") == 1
     assert await port.metric("overdue") == 0
+
+    text = (await port.request("GET", "/metrics")).body.decode()
+    manual = (CHECKOUT / "docs/operations.md").read_text()
+    listed = re.findall(r"^\| `(tickwheel_worker_\w+)`", manual, re.M)
+    assert set(listed) == set(re.findall(r"^# TYPE (tickwheel_\w+)", text, re.M))
 
 
 @pytest.mark.parametrize("task", ["thread", "loop", "gil"])
