@@ -24,7 +24,6 @@ POLL = 0.05
 # Seconds for recording what a dead process left, when the whole worker is to stop.
 LAST_REPORT = 1.5
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
 _CUT_OFF = "A task has lost its lease, and still blocks its process"
 
 State = Literal[
@@ -104,8 +103,8 @@ class Child:
                 writer.close()
                 if self._voucher:
                     self._voucher.set_needed(False)
-        # A signal to the whole group can reach it before it has its own handlers.
-        if self._stop.is_set() and -status in _STOPS and self._voucher is None:
+        # A signal to the whole group ends it in any of several ways while it is still importing.
+        if self._stop.is_set() and self._settings is None:
             self.ended_by_us = True
         # A process that ends unasked, with whatever status, has lost its attempts. That is counted
         # when their leases run out.

@@ -65,6 +65,14 @@ def load():
     worker.task("closure", process=True)(lambda: worker.in_child)
     return worker
 """,
+    "slow.py": """
+import os, pathlib, time
+from app import worker
+if os.path.exists("first"):
+    pathlib.Path("second").touch()
+    time.sleep(100)
+pathlib.Path("first").touch()
+""",
     "shop/__init__.py": "",
     "shop/sums.py": "def double(number): return 2 * number",
     "shop/main.py": """
@@ -166,6 +174,22 @@ async def test_tasks_are_found_and_drain_after_a_signal(site, command, number):
     await eventually(lambda: process.poll() is not None)
     assert (process.returncode, lives(child)) == (0, False)
     assert "Traceback" not in site.log
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+async def test_a_stop_that_ends_a_process_in_its_imports_is_no_failure(site, number):
+    process = site.start(TICKWHEEL, "worker", "slow:worker", "--processes=2")
+    await eventually((site.folder / "second").exists)
+    children = psutil.Process(process.pid).children()
+
+    # The supervisor is kept from ending that process itself.
+    process.send_signal(signal.SIGSTOP)
+    os.killpg(process.pid, number)
+    await eventually(lambda: not any(lives(child.pid) for child in children))
+    process.send_signal(signal.SIGCONT)
+
+    await eventually(lambda: process.poll() is not None)
+    assert process.returncode == 0, site.log
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a child needs the GIL to notice")
