@@ -3,7 +3,6 @@
 A test's fake runs them in the test's own thread and transaction, which must be left alone.
 """
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ from django.db.backends.signals import connection_created
 
 from ..client import diversion
 from ..worker.context import Context
+from ..worker.main_loop import in_a_loop
 
 # The aliases that the current async run or hook has connected to.
 _opened: ContextVar[set[str] | None] = ContextVar("tickwheel_opened", default=None)
@@ -27,7 +27,7 @@ def around_plain(ctx: Context) -> Iterator[None]:
     if diversion.answer is not None:
         yield
         return
-    if not _in_a_loop():
+    if not in_a_loop():
         _opened.set(None)  # in this thread's copy of the context
     reset_queries()
     close_old_connections()
@@ -78,14 +78,6 @@ def closing(hook: Callable[[], Any]) -> Callable[[], Any]:
                 connections.close_all()
 
     return awaited if inspect.iscoroutinefunction(hook) else plain
-
-
-def _in_a_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 def _note(connection: Any, **_: object) -> None:

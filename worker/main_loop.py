@@ -30,8 +30,7 @@ class MainLoop:
         self.terminated = False  # by a SIGTERM to this very process
 
     def run(self, work_until: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
-        with suppress(RuntimeError):
-            asyncio.get_running_loop()
+        if in_a_loop():
             raise Conflict("`run()` would block this event loop: use `async with worker:` here")
         loop = self._loop = new_event_loop()
         if self._stop_was_asked:
@@ -56,6 +55,14 @@ class MainLoop:
         if (loop := self._loop) is not None:
             with suppress(RuntimeError):  # it has just closed
                 loop.call_soon_threadsafe(self._stop.set)
+
+
+def in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _complete(loop: asyncio.AbstractEventLoop, main: asyncio.Task[Any]) -> None:

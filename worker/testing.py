@@ -14,6 +14,7 @@ from ..domain.models import Progress
 from ..domain.wire import Fire, bounded_message
 from .context import Context
 from .functions import TaskFunction
+from .main_loop import in_a_loop
 
 
 class _Observed(Context):
@@ -65,11 +66,3 @@ def run_task(
     context.cancelled, context.on_progress = cancelled, on_progress
     result = TaskFunction(function).call(fire.payload, context)
     return asyncio.run(result) if inspect.iscoroutine(result) and not in_a_loop() else result
-
-
-def in_a_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

@@ -11,6 +11,7 @@ from msgspec import structs
 from ...domain.firing.changes import first_time
 from ...domain.ids import first_job_id_at
 from ...domain.jobs.payloads import encode_json
+from ...domain.jobs.refusals import MAX_IDEMPOTENCY_KEY
 from ...domain.jobs.validation import define
 from ...domain.models import Mistake
 from ...domain.problems import Invalid, Problem
@@ -23,7 +24,6 @@ from .. import diversion
 from ..arguments import job_body
 from ..errors import TickwheelError
 
-MAX_KEY = 255
 # Enough to pass through every length of month, and through a leap year.
 COMPARED_OCCURRENCES = 13
 
@@ -91,8 +91,10 @@ def _started(schedule: Schedule, now: datetime) -> Schedule:
 
 
 def _checked(key: str) -> str:
-    if not (key.isascii() and key.isprintable() and 0 < len(key.strip()) <= MAX_KEY):
-        raise Invalid(f"`idempotency_key` must have 1 to {MAX_KEY} printable ASCII characters")
+    if not (key.isascii() and key.isprintable() and 0 < len(key.strip()) <= MAX_IDEMPOTENCY_KEY):
+        raise Invalid(
+            f"`idempotency_key` must have 1 to {MAX_IDEMPOTENCY_KEY} printable ASCII characters"
+        )
     return key.strip()
 
 

@@ -19,9 +19,9 @@ from ...domain.firing.attempt import Attempt
 from ...domain.wire import Outcome
 from ..context import Context
 from ..functions import TaskFunction
+from ..main_loop import in_a_loop
 from ..run_logs import watch_logging
 from ..runner import Runner
-from ..testing import in_a_loop
 from ..worker import Worker
 
 T = TypeVar("T")
