@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from functools import partial
 from typing import Literal
 
@@ -21,28 +22,15 @@ from ..http.requests import (
     with_head,
 )
 from ..service.service import Service
-from . import dead_letters, guard, jobs, new_job, overview
+from . import guard
+from .pages import dead_letters, job, job_form, jobs, overview
+from .receipts import Receipt, read_receipt, write_receipt
 from .rendering import Renderer
-from .visit import Fields, Redirect, View, Visit, address
+from .visit import Fields, Redirect, Visit, Work, address
 
-Work = Callable[[Visit], Awaitable[View | Redirect]]
-
-_PAGES: dict[str, Work] = {
-    "": overview.overview,
-    "tasks": overview.tasks,
-    "jobs": jobs.search,
-    "jobs/{ref:str}": jobs.show,
-    "new-job": new_job.blank,
-    "new-job/preview": new_job.preview,
-    "dead-letters": dead_letters.search,
-    "dead-letters/replay": dead_letters.confirm,
-}
-_ACTIONS: dict[str, Work] = {
-    "jobs/{ref:str}": jobs.act,
-    "new-job": new_job.create,
-    "dead-letters": dead_letters.replay_chosen,
-    "dead-letters/replay": dead_letters.replay_matching,
-}
+_MODULES = (dead_letters, job, job_form, jobs, overview)
+_PAGES = {path: work for module in _MODULES for path, work in module.PAGES.items()}
+_ACTIONS = {path: work for module in _MODULES for path, work in module.ACTIONS.items()}
 
 
 class Dashboard:
@@ -132,21 +120,31 @@ class Dashboard:
             "caller": caller,
             "token": guard.form_token(token),
             "section": path.removeprefix("/ui").strip("/").partition("/")[0],
+            "notices": (),
             "reaches_nats": self._readiness()["nats"],
         }
         try:
             call, fields = await _read(request, caller, token)
-            ref, now = request.path_params.get("ref", ""), self._service.clock.now()
-            answer = await work(Visit(self._service, call, ref, fields, now))
+            ref, fire = (request.path_params.get(name, "") for name in ("ref", "fire"))
+            done, now = read_receipt(fields["done"], token), self._service.clock.now()
+            answer = await work(Visit(self._service, call, ref, fire, fields, now, done))
         except Problem as problem:
             reply = refusal(problem, path)
             return _html(
                 self._renderer.page("problem", frame | {"problem": reply.value}), reply.status
             )
         if isinstance(answer, Redirect):
-            return _redirect(answer.location)
-        values = frame | {"fields": fields, "now": self._service.clock.now()} | answer.values
+            return _redirect(_with_receipt(answer, token, now))
+        frame |= {"fields": fields, "done": done, "notices": answer.notices}
+        values = frame | {"now": self._service.clock.now()} | answer.values
         return _html(self._renderer.page(answer.template, values), answer.status)
+
+
+def _with_receipt(redirect: Redirect, token: str, now: datetime) -> str:
+    if redirect.action is None:
+        return redirect.location
+    written = write_receipt(Receipt(redirect.action, dict(redirect.facts), now), token)
+    return f"{redirect.location}{'&' if '?' in redirect.location else '?'}done={written}"
 
 
 async def _read(request: HttpRequest, caller: Caller, token: str) -> tuple[Call, Fields]:

@@ -2,9 +2,12 @@
 
 import re
 from contextlib import suppress
+from datetime import datetime
 
 import msgspec
 from markupsafe import Markup, escape
+
+from ...domain.text.phrases import clock
 
 # Indenting deeply nested JSON can make it a hundred times longer.
 _MOST_INDENTED = 32 * 1024
@@ -16,6 +19,11 @@ def number(value: float) -> str:
 
 def status(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+def clocks(time: datetime, timezone: str | None) -> str:
+    """In that zone and in UTC."""
+    return "\n".join(dict.fromkeys((clock(time, timezone), clock(time))))
 
 
 def json_text(raw: msgspec.Raw) -> str:

@@ -19,6 +19,7 @@ from . import formats
 from .visit import address
 
 _PACKAGE = "tickwheel.gateway.dashboard"
+_FIRST_STYLES = ("base.css", "parts.css")
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -36,6 +37,7 @@ class Renderer:
                 content = file.read_bytes()
                 version = hashlib.sha256(content).hexdigest()[:12]
                 self.files[file.name] = StaticFile(content, media_type, version)
+        styles = {name for name in self.files if name.endswith(".css")}
 
         self._templates = Environment(
             loader=PackageLoader(_PACKAGE),
@@ -48,6 +50,7 @@ class Renderer:
         self._templates.filters.update(
             caps_words=diagnosis.caps_words,
             clock=phrases.clock,
+            clocks=formats.clocks,
             counted=phrases.counted,
             gist=phrases.gist,
             in_words=in_words,
@@ -70,6 +73,7 @@ class Renderer:
             once=lambda: secrets.token_hex(8),
             JOB_STATUSES=get_args(JobStatus),
             LAST_RUN_STATUSES=[status for status in get_args(RunStatus) if status != "RUNNING"],
+            STYLES=[*_FIRST_STYLES, *sorted(styles - {*_FIRST_STYLES})],
             BUCKETS=BUCKETS,
             OPTIONS=OPTIONS,
         )

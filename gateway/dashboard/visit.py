@@ -1,6 +1,6 @@
 """One request from a signed-in browser, and the two things that can come of it."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, urlencode
@@ -11,6 +11,7 @@ from ...domain.callers import Call
 from ...domain.problems import Unreadable
 from ...domain.reading.decoding import decode_query
 from ..service.service import Service
+from .receipts import Notice, Receipt
 
 S = TypeVar("S", bound=Struct)
 
@@ -39,19 +40,29 @@ class Fields:
 class Visit(NamedTuple):
     service: Service
     call: Call
-    ref: str  # the job that the path names
+    ref: str  # the job, or other thing, that the path names
+    fire: str  # the fire that it names
     fields: Fields
     now: datetime
+    done: Receipt | None  # of the action that led here
 
 
 class View(NamedTuple):
     template: str
     values: dict[str, Any]
     status: int = 200
+    notices: Sequence[Notice] = ()
 
 
 class Redirect(NamedTuple):
     location: str
+    # For the receipt, which the next page reads as `Visit.done`.
+    action: str | None = None
+    facts: Mapping[str, Any] = {}
+
+
+Work = Callable[[Visit], Awaitable[View | Redirect]]
+Paths = dict[str, Work]
 
 
 def address(path: str, query: Mapping[str, object] | None = None, **more: object) -> str:

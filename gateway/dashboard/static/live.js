@@ -5,6 +5,12 @@ const toggle = document.getElementById("live");
 const stale = document.getElementById("stale");
 let updated = new Date();
 
+// Refreshes keep an action's receipt, so that its notice stays true. A reload or a copy drops it.
+const source = location.href;
+const shown = new URL(source);
+shown.searchParams.delete("done");
+history.replaceState(null, "", shown);
+
 class Refusal extends Error {}
 
 function patch(node, fresh) {
@@ -55,7 +61,7 @@ function patchChildren(parent, wanted) {
 }
 
 async function refresh() {
-  const reply = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
+  const reply = await fetch(source, { signal: AbortSignal.timeout(15000) });
   if (reply.redirected) return location.reload(); // signed out
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (!reply.ok) {
@@ -65,6 +71,7 @@ async function refresh() {
     patch(region, page.getElementById(region.id));
   }
   updated = new Date();
+  dispatchEvent(new Event("refreshed"));
 }
 
 const isOn = () => toggle.ariaPressed === "true";

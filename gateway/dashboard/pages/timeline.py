@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from ...domain.models import Run
+from ....domain.models import Run
 
 _LEAST_WIDTH = 1.0
 

@@ -3,25 +3,14 @@ import html
 import re
 
 import pytest
+from playwright.async_api import expect
 
-from tests.support.installation import FAILURE, SUCCESS, eventually
+from tests.gateway.dashboard.looking import LATER, press, says, tab_to
+from tests.support.installation import FAILURE, SUCCESS
 from tests.support.tasks import time_of
 from tickwheel.domain.ids import BUCKETS
-from tickwheel.domain.jobs.options import OPTIONS
 from tickwheel.domain.problems import Invalid
 from tickwheel.store.fires.settle import settle_early
-
-LATER = {"type": "report", "schedule": {"delay": "1h"}}
-
-
-async def says(visitor, job, *phrases):
-    """Waits until the top of the job's page has them all."""
-
-    async def probe():
-        top = (await visitor.get(f"/ui/jobs/{job['jobId']}")).text.partition("Attempts")[0]
-        return all(phrase in top for phrase in phrases)
-
-    await eventually(probe)
 
 
 async def test_a_jobs_page_begins_with_why_it_has_not_run(tw, visitor):
@@ -110,82 +99,6 @@ async def test_attempts_link_to_their_trace_if_a_viewer_is_set(tw, receiver, vis
             tw.settings(trace_url=wrong)
 
 
-async def test_jobs_are_searched_filtered_and_paged(tw, visitor):
-    async def names(**query):
-        return re.findall(r">(job-\d+)</a>", (await visitor.get("/ui/jobs", **query)).html)
-
-    jobs = await tw.create_many(
-        [LATER | {"name": f"job-{n:02}", "labels": {"odd": str(n % 2)}} for n in range(60)]
-    )
-    await tw.post("/v1/jobs/job-07/pause")
-    assert await names(namePrefix="job-1", label="odd:1") == [f"job-1{n}" for n in "13579"]
-    assert await names(status="PAUSED", type="") == ["job-07"]
-    first = await visitor.get("/ui/jobs", type="report")
-    following = html.unescape(re.search(r'rel="next" href="([^"]+)"', first.html)[1])
-    assert "type=report" in following
-    assert (await visitor.get(following)).text.count("job-") == 10
-    by_id = await visitor.get("/ui/jobs", namePrefix=jobs[3]["jobId"].upper())
-    assert by_id.headers["Location"] == f"/ui/jobs/{jobs[3]['jobId']}"
-
-
-async def test_bad_input_gets_a_page_that_names_the_cause(tw, visitor):
-    for path, status, cause in [
-        ("/ui/jobs?label=nocolon", 422, "label"),
-        ("/ui/jobs?status=ASLEEP", 422, "ASLEEP"),
-        ("/ui/jobs?namePrefix=%00", 422, "namePrefix"),
-        ("/ui/jobs?cursor=x", 422, "cursor"),
-        ("/ui/jobs?type=%ff", 400, "UTF-8"),
-        ("/ui/jobs/absent", 404, "no job absent"),
-        ("/ui/dead-letters?jobId=absent", 422, "no job absent"),
-        ("/ui/dead-letters?done=replay&count=inf", 200, "Nothing was replayed"),
-        ("/ui/absent", 404, "/ui/absent"),
-        ("/ui/static/absent.css", 404, "absent.css"),
-    ]:
-        seen = await visitor.get(path)
-        assert (seen.status, seen.headers["Content-Type"][:9]) == (status, "text/html"), path
-        assert cause in seen.text
-    task = {"kind": "task", "type": "report"}
-    for form, cause in [
-        ({}, "needs a target"),
-        (task | {"payload": "{'a': 1}"}, "payload is not valid JSON"),
-        (task | {"payload": '1, "paused": true'}, "payload is not valid JSON"),
-        (task | {"labels": "a: 1\r\nb"}, "line 2 needs a colon"),
-        (task | {"maxRetries": "many"}, "maxRetries"),
-        (task | {"when": "cron"}, "Fill in cron"),
-    ]:
-        seen = await visitor.submit("/ui/new-job", **form, name="kept-name")
-        assert seen.status == 422
-        assert cause in seen.text
-        assert 'value="kept-name"' in seen.html
-    assert await tw.all("/v1/jobs") == []
-
-
-async def test_every_field_of_the_form_counts_and_a_double_click_makes_one_job(tw, visitor):
-    await tw.put("/v1/limits/slow", {"rate": 1})
-    same = {"name": "hook", "target": "http://127.0.0.1/hook", "method": "PUT", "timeout": "5s"}
-    same |= {"overlap": "skip", "catchUp": "all", "deadline": "2m", "limitName": "slow"}
-    form = same | {"labels": "a: b:c\r\n\r\nd:e", "headers": "X-Key: 1", "maxRetries": "0"}
-    form |= {"when": "runAt", "runAt": "2999-01-01T09:00", "timezone": "Asia/Tokyo", "paused": "on"}
-    answers = await asyncio.gather(*(visitor.submit("/ui/new-job", **form) for _ in range(2)))
-    assert [answer.status for answer in answers] == [303, 303]
-    (job,) = await tw.all("/v1/jobs")
-    wanted = same | {"labels": {"a": "b:c", "d": "e"}, "maxRetries": 0, "paused": True}
-    wanted |= {"headers": {"X-Key": "********"}, "schedule": {"runAt": "2999-01-01T00:00:00Z"}}
-    assert {name: job[name] for name in wanted} == wanted
-    assert "slow 1 in 1s" in (await visitor.get("/ui/tasks")).text
-
-
-async def test_a_hold_is_shown_and_its_task_is_not_called_unserved(tw, visitor):
-    await tw.put("/v1/holds/absent", {})
-    await says(visitor, await tw.create(**LATER | {"type": "absent"}), "absent is on hold")
-    await tw.create(type="absent")
-    for path in ("/ui/", "/ui/tasks"):
-        text = (await visitor.get(path)).text
-        assert "absent is on hold" in text
-        assert "No worker offers" not in text
-    assert "absent On hold" in text
-
-
 async def test_keys_and_their_caps_are_shown_as_text(tw, visitor):
     await tw.put("/v1/limits/mail", {"perKey": {"concurrency": 2, "rate": 5}})
     form = {"kind": "task", "type": "t", "limitName": "mail", "limitKey": "<b>7", "priority": "-5"}
@@ -195,26 +108,12 @@ async def test_keys_and_their_caps_are_shown_as_text(tw, visitor):
     assert "2 at once and 5 starts in 1s" in (await visitor.get("/ui/tasks")).text
 
 
-async def test_the_form_lists_all_mistakes_and_takes_every_option(tw, visitor):
-    form = {"kind": "task", "type": "t", "timeout": "soon", "maxRetries": "-1"}
-    refused = (await visitor.submit("/ui/new-job", **form)).text
-    assert "maxRetries must be" in refused
-    assert "timeout must be" in refused
-    page = (await visitor.get("/ui/new-job")).html
-    assert all(f'name="{option.field}"' in page for option in OPTIONS)
-
-
 @pytest.mark.parametrize("stored", ["[]", '{"cron": "@daily", "timezone": "Mars/Olympus"}'])
 async def test_a_job_that_cannot_be_read_says_so_and_spoils_no_page(tw, visitor, stored):
     job = await tw.create(type="t", schedule={"cron": "@yearly"})
     await tw.sql("UPDATE jobs SET schedule = $1", stored)
     await says(visitor, job, "Part of this job cannot be read", "stored schedule")
     assert "Cannot be read" in (await visitor.get("/ui/jobs")).text
-
-
-async def test_the_forms_preview_shows_a_schedules_warnings(visitor):
-    seen = await visitor.get("/ui/new-job/preview?when=cron&cron=@daily&timezone=EST")
-    assert "has no daylight saving time" in seen.text
 
 
 async def test_a_body_is_shown_as_text_and_a_secret_is_not_shown(tw, visitor):
@@ -235,3 +134,34 @@ async def test_a_followers_page_leads_to_what_it_follows(tw, visitor):
     assert f"/ui/jobs/{first['jobId']}" in seen.html
     await tw.delete("/v1/jobs/export-1")
     await says(visitor, job, "Skipped", "which was cancelled")
+
+
+async def test_a_job_is_found_and_steered_by_keyboard(tw, receiver, page):
+    job = await tw.create(name="nightly", target=receiver.url, schedule={"cron": "0 2 1 1 *"})
+    await page.keyboard.type("/night")
+    async with page.expect_navigation():
+        await page.keyboard.press("Enter")
+    await press(page, "nightly")
+    await press(page, "Trigger now")
+    await expect(page.locator(".attempt .succeeded").first).to_be_visible()
+
+    # A refresh that brings a new fire leaves alone what is open and what has the focus.
+    await page.locator(".attempt summary").focus()
+    await page.keyboard.press("Enter")
+    await tw.post("/v1/jobs/nightly/trigger")
+    await expect(page.locator(".fire")).to_have_count(2)
+    await expect(page.locator(".attempt[open]")).to_have_count(1)
+    await expect(page.locator(".fire:last-of-type .attempt[open] summary")).to_be_focused()
+
+    await press(page, "Pause")
+    assert (await tw.job(job))["status"] == "PAUSED"
+    await press(page, "Resume")
+    await tab_to(page, "Cancel…")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("button", name="Keep it")).to_be_focused()
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("dialog")).to_be_hidden()
+    assert (await tw.job(job))["status"] == "SCHEDULED"
+    await page.keyboard.press("Enter")
+    await press(page, "Cancel the job")
+    assert (await tw.job(job))["status"] == "CANCELLED"

@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from ...domain.jobs.checks import METHODS
-from ...domain.jobs.options import OPTIONS
-from ...domain.models import WEBHOOK
-from ...domain.problems import Invalid, Problem, quoted
-from ...domain.reading.decoding import decode
-from ...domain.requests import JobRequest, PreviewRequest
-from ...domain.schedule import normalise
-from ...domain.timing.zones import zone_names
-from ..service.access import writer
-from .visit import Fields, Redirect, View, Visit, address
+from ....domain.jobs.checks import METHODS
+from ....domain.jobs.options import OPTIONS
+from ....domain.models import WEBHOOK
+from ....domain.problems import Invalid, Problem, quoted
+from ....domain.reading.decoding import decode
+from ....domain.requests import JobRequest, PreviewRequest
+from ....domain.schedule import normalise
+from ....domain.timing.zones import zone_names
+from ...service.access import writer
+from ..visit import Fields, Paths, Redirect, View, Visit, address
 
 # The fields that each choice under "When" uses. The first must be filled in.
 _SCHEDULES = {
@@ -32,7 +32,7 @@ async def blank(visit: Visit) -> View:
 
 
 async def preview(visit: Visit) -> View:
-    return View("preview", await _preview(visit))
+    return View("form/preview", await _preview(visit))
 
 
 async def create(visit: Visit) -> View | Redirect:
@@ -41,7 +41,7 @@ async def create(visit: Visit) -> View | Redirect:
         job = (await visit.service.creation.create(visit.call, request)).value
     except Problem as problem:
         return await _form(visit, problem)
-    return Redirect(address(f"jobs/{job.job_id}", done="create"))
+    return Redirect(address(f"jobs/{job.job_id}"), "create")
 
 
 async def _form(visit: Visit, problem: Problem | None = None) -> View:
@@ -53,7 +53,7 @@ async def _form(visit: Visit, problem: Problem | None = None) -> View:
         "methods": METHODS,
         "zones": zone_names(),
     }
-    return View("new_job", values | await _preview(visit), problem.status if problem else 200)
+    return View("form/job", values | await _preview(visit), problem.status if problem else 200)
 
 
 async def _preview(visit: Visit) -> dict[str, Any]:
@@ -123,3 +123,7 @@ def _pairs(form: Fields, field: str) -> dict[str, str]:
             raise Invalid(f"`{field}`: {quoted(key)} is given twice", field=field)
         pairs[key] = value
     return pairs
+
+
+PAGES: Paths = {"new-job": blank, "new-job/preview": preview}
+ACTIONS: Paths = {"new-job": create}

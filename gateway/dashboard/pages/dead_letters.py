@@ -1,10 +1,10 @@
 """The list of dead letters, and their replay: those chosen, or all that a filter matches."""
 
-from ...domain.models import Page
-from ...domain.problems import Invalid, NotFound
-from ...domain.requests import DeadLetterFilter, DeadLetterQuery, ReplayRequest
-from ...domain.timing.times import format_time
-from .visit import Redirect, View, Visit, address, read_query
+from ....domain.models import Page
+from ....domain.problems import Invalid, NotFound
+from ....domain.requests import DeadLetterFilter, DeadLetterQuery, ReplayRequest
+from ....domain.timing.times import format_time
+from ..visit import Paths, Redirect, View, Visit, address, read_query
 
 _FILTERS = ("jobId", "type", "errorCode", "label")
 
@@ -17,7 +17,7 @@ async def search(visit: Visit) -> View:
     except (Invalid, NotFound) as problem:
         page, error = Page(items=[], next_cursor=None), problem.detail
     values = {"page": page, "filters": filters, "error": error}
-    return View("dead_letters", values, 422 if error else 200)
+    return View("dead_letters/list", values, 422 if error else 200)
 
 
 async def confirm(visit: Visit) -> View:
@@ -27,7 +27,7 @@ async def confirm(visit: Visit) -> View:
     request = ReplayRequest(filter=wanted, dry_run=True)
     found = (await visit.service.manual_fires.replay(visit.call, request)).value
     values = {"found": found, "filters": filters, "until": until, "rate": request.rate}
-    return View("replay", values)
+    return View("dead_letters/replay", values)
 
 
 async def replay_matching(visit: Visit) -> Redirect:
@@ -42,4 +42,8 @@ async def replay_chosen(visit: Visit) -> Redirect:
 async def _replay(visit: Visit, request: ReplayRequest) -> Redirect:
     replayed = (await visit.service.manual_fires.replay(visit.call, request)).value
     filters = visit.fields.only(*_FILTERS)
-    return Redirect(address("dead-letters", filters, done="replay", count=replayed.count))
+    return Redirect(address("dead-letters", filters), "replay", {"count": replayed.count})
+
+
+PAGES: Paths = {"dead-letters": search, "dead-letters/replay": confirm}
+ACTIONS: Paths = {"dead-letters": replay_chosen, "dead-letters/replay": replay_matching}

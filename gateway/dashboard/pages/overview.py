@@ -2,15 +2,15 @@
 
 from datetime import datetime
 
-from ...domain.holds import holds_on
-from ...domain.models import Stats, WorkerInfo
-from ...domain.requests import DeadLetterQuery, RunQuery, StatsQuery
-from ...domain.text import diagnosis
-from ...domain.text.phrases import span
-from ...domain.timing.durations import parse_duration
+from ....domain.holds import holds_on
+from ....domain.models import Stats, WorkerInfo
+from ....domain.requests import DeadLetterQuery, RunQuery, StatsQuery
+from ....domain.text import diagnosis
+from ....domain.text.phrases import span
+from ....domain.timing.durations import parse_duration
+from ..formats import number
+from ..visit import Paths, View, Visit
 from .charts import Chart, chart
-from .formats import number
-from .visit import View, Visit
 
 # Each with the seconds between refreshes: a long window costs more, and changes less.
 WINDOWS = {"10m": 3, "1h": 3, "6h": 15, "1d": 30}
@@ -38,7 +38,7 @@ async def overview(visit: Visit) -> View:
         "failures": failures[:_RECENT],
         "letters": letters.items,
     }
-    return View("overview", values)
+    return View("overview/overview", values)
 
 
 async def tasks(visit: Visit) -> View:
@@ -57,7 +57,7 @@ async def tasks(visit: Visit) -> View:
         "limits": (await service.limits.all(visit.call)).items,
         "findings": diagnosis.of_tasks(known, holds, nodes, visit.now),
     }
-    return View("tasks", values)
+    return View("overview/tasks", values)
 
 
 def _charts(stats: Stats, now: datetime) -> dict[str, Chart]:
@@ -72,3 +72,7 @@ def _charts(stats: Stats, now: datetime) -> dict[str, Chart]:
         "failures": chart(times, {"failed": [p.failed for p in points]}, number, least=4),
         "backlog": chart(times, {"due": [p.backlog for p in points]}, number, least=10),
     }
+
+
+PAGES: Paths = {"": overview, "tasks": tasks}
+ACTIONS: Paths = {}

@@ -1,29 +1,23 @@
-"""The list of jobs, a job's page, and what can be done to a job."""
+"""A job's page, and what can be done to a job."""
 
 from contextlib import suppress
 
-from ...domain.ids import as_uuid
-from ...domain.models import Job, Page
-from ...domain.problems import Invalid, NotFound, quoted
-from ...domain.requests import DeadLetterQuery, JobQuery, PageQuery, RunQuery
-from ...domain.text import diagnosis
-from ...domain.text.waiting import NAMED
+from ....domain.models import Job
+from ....domain.problems import Invalid, NotFound, quoted
+from ....domain.requests import DeadLetterQuery, PageQuery, RunQuery
+from ....domain.text import diagnosis
+from ....domain.text.waiting import NAMED
+from ..receipts import Notice
+from ..visit import Paths, Redirect, View, Visit, address, read_query
 from .timeline import timeline
-from .visit import Redirect, View, Visit, address, read_query
 
-_FILTERS = ("namePrefix", "status", "lastRunStatus", "type", "label")
-
-
-async def search(visit: Visit) -> View | Redirect:
-    if job_id := as_uuid(visit.fields["namePrefix"]):
-        return Redirect(address(f"jobs/{job_id}"))
-    filters, error = visit.fields.only(*_FILTERS), None
-    try:
-        query = read_query(filters | visit.fields.only("cursor"), JobQuery)
-        page = await visit.service.reads.jobs(visit.call, query)
-    except Invalid as problem:
-        page, error = Page(items=[], next_cursor=None), problem.detail
-    return View("jobs", {"page": page, "filters": filters, "error": error}, 422 if error else 200)
+_DONE = {
+    "create": "The job was created.",
+    "trigger": "One extra fire is due now.",
+    "pause": "The job was paused.",
+    "resume": "The job was resumed.",
+    "cancel": "The job was cancelled.",
+}
 
 
 async def show(visit: Visit) -> View:
@@ -52,7 +46,12 @@ async def show(visit: Visit) -> View:
         "filters": filters,
         "events": (await reads.events(call, job.job_id, PageQuery(limit=10))).items,
     }
-    return View("job", values)
+    return View("job/job", values, notices=_notices(visit))
+
+
+def _notices(visit: Visit) -> list[Notice]:
+    done = visit.done
+    return [Notice("good", _DONE[done.action])] if done and done.is_fresh(visit.now) else []
 
 
 async def _predecessors(visit: Visit, job: Job) -> dict[str, Job | None]:
@@ -78,4 +77,8 @@ async def act(visit: Visit) -> Redirect:
             job_id = (await service.edits.cancel(call, ref, abort=abort)).job_id
         case _:
             raise Invalid(f"there is no action {quoted(action)}")
-    return Redirect(address(f"jobs/{job_id}", done=action))
+    return Redirect(address(f"jobs/{job_id}"), action)
+
+
+PAGES: Paths = {"jobs/{ref:str}": show}
+ACTIONS: Paths = {"jobs/{ref:str}": act}
