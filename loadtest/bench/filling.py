@@ -84,6 +84,25 @@ async def name_and_fail_jobs(sql: "asyncpg.Connection", tenant: str, count: int)
     await sql.execute(statement, tenant, count)
 
 
+async def turn_into_dead_letters(sql: "asyncpg.Connection", tenant: str, every: int) -> None:
+    """So many of the finished jobs have failed instead: in 50 ways, and each in its own words."""
+    statement = """
+        WITH failed AS (
+            UPDATE tickwheel.job_runs SET status = 'FAILED', result = NULL,
+                error_code = 'http_' || 400 + id / $2 % 50, error = 'order ' || id || ' was refused'
+            WHERE tenant = $1 AND id % $2 = 0 RETURNING *),
+        letters AS (
+            INSERT INTO tickwheel.dead_letters (fire_id, job_id, scheduled_for, failed_at,
+                                                attempts, tenant, task, error, error_code)
+            SELECT gen_random_uuid(), job_id, scheduled_for, finished_at,
+                   attempt, tenant, task, error, error_code FROM failed)
+        UPDATE tickwheel.jobs j SET status = 'FAILED', last_status = 'FAILED', failing = true,
+            last_attempt_failed = true, last_run.status = 'FAILED', last_run.error = f.error
+        FROM failed f WHERE j.id = f.job_id
+    """
+    await sql.execute(statement, tenant, every)
+
+
 async def add_jobs(db: Database, tenant: str, numbers: range, job: Callable[[int], Job]) -> None:
     """Stores them as a gateway would, but tells no node."""
     ids, decoder = JobIds(), json.Decoder(list[JobRequest])

@@ -9,7 +9,12 @@ from typing import Literal
 
 from loadtest.bench.accounting import Account, Timetable
 from loadtest.bench.api import Job, moment
-from loadtest.bench.filling import add_jobs, add_limits
+from loadtest.bench.filling import (
+    add_jobs,
+    add_limits,
+    name_and_fail_jobs,
+    turn_into_dead_letters,
+)
 from loadtest.bench.firing import NOOP, YEAR, account_for, await_fires, check_history
 from loadtest.bench.installation import Installation, installed
 from loadtest.bench.meter import WORKERS
@@ -24,10 +29,10 @@ STOCK_TENANT = "stock"
 LABEL = "team:a"
 
 # Jobs due in a year or later, jobs that are due and have not run, and jobs with a run each.
-# `keyed` ones have a key each, and so a lane each.
-Kind = Literal["future", "overdue", "finished", "keyed_future", "keyed_overdue"]
+# `keyed` ones have a key each, and so a lane each. An `incident` has some of everything.
+Kind = Literal["future", "overdue", "finished", "keyed_future", "keyed_overdue", "incident"]
 
-_LIMIT = "customers"
+LIMIT = "customers"
 _SCHEMA = hashlib.sha256(repr(sorted(migrations().items())).encode()).hexdigest()[:8]
 
 
@@ -56,7 +61,8 @@ async def snapshot(site: Site, kind: Kind, count: int) -> str:
     name = _name(kind, count)
     if name not in await site.databases():
         started = time.monotonic()
-        await (_finish(site, count) if kind == "finished" else _create(site, kind, count))
+        maker = {"finished": _finish, "incident": _stage_incident}.get(kind)
+        await (maker(site, count) if maker else _create(site, kind, count))
         await site.keep_database(name)
         site.show(f"Stored {count:,} {kind} jobs in {time.monotonic() - started:.0f} s.")
     return name
@@ -82,7 +88,7 @@ async def _create(site: Site, kind: Kind, count: int) -> None:
     def job(index: int) -> Job:
         job: Job = {"type": NOOP, "payload": -1 - index}
         if kind.startswith("keyed"):
-            job |= {"limitName": _LIMIT, "limitKey": f"customer-{index}"}
+            job |= {"limitName": LIMIT, "limitKey": f"customer-{index}"}
         if kind.endswith("future"):
             job["schedule"] = {"runAt": moment(now + YEAR + index)}
         return job | {"labels": {key: value}} if index % 20 == 0 else job
@@ -94,7 +100,7 @@ async def _create(site: Site, kind: Kind, count: int) -> None:
         await migrate(db)
         await tw.api(STOCK_TENANT)
         if kind.startswith("keyed") and not stored:
-            await add_limits(tw.sql, STOCK_TENANT, [_LIMIT], key_concurrency=2)
+            await add_limits(tw.sql, STOCK_TENANT, [LIMIT], key_concurrency=2)
         site.status(f"storing {count:,} {kind} jobs")
         await add_jobs(db, STOCK_TENANT, range(stored, count), job)
 
@@ -107,3 +113,25 @@ async def _finish(site: Site, count: int) -> None:
         await await_fires(tw, "running the stored jobs", records, count)
         await account_for(Sheet(), records, timetables)
         await check_history(tw, {STOCK_TENANT}, 1, count)
+
+
+async def _stage_incident(site: Site, count: int) -> None:
+    """Beside the finished jobs, of which a tenth have failed, a fifth as many are unfinished."""
+    kinds: list[Job] = [
+        {"type": "unserved"},
+        {"type": NOOP, "limitName": LIMIT},
+        {"type": NOOP, "schedule": {"runAt": moment(time.time() + YEAR)}},
+        {"type": "report", "schedule": {"cron": "@yearly", "timezone": "Asia/Tokyo"}},
+    ]
+
+    def job(index: int) -> Job:
+        return kinds[index % len(kinds)] | {"name": f"invoice-{index}", "payload": -1 - index}
+
+    async with (
+        installed(site, await snapshot(site, "finished", count)) as tw,
+        Database(Settings(database_url=site.database_url)) as db,
+    ):
+        await name_and_fail_jobs(tw.sql, STOCK_TENANT, count // 5)
+        await turn_into_dead_letters(tw.sql, STOCK_TENANT, 10)
+        await add_limits(tw.sql, STOCK_TENANT, [LIMIT], rate=1)
+        await add_jobs(db, STOCK_TENANT, range(count // 5), job)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from loadtest.bench.results import Sheet
 from loadtest.bench.rows import (
     burst,
+    dashboard,
     default,
     erasure,
     fairness,
@@ -59,6 +60,7 @@ ROWS = {
     "large": Row("Beside 800 fires of 255 KiB", slots.large, 20),
     "idle-keys": Row("1,000,000 idle keys: idle, 1,000 fires/s, a takeover", lanes.idle_lanes, 40),
     "reads": Row("Figures of 100,000 keys, or 1,000,000 overdue fires", lanes.reads, 20),
+    "dashboard": Row("Every page, in an incident with 1,000,000 jobs", dashboard.pages, 30),
     "alerts": Row("Idle, with 2,000 alert rules", lanes.alerts, 15),
     "backfill": Row("Backfills of 1,000 and 10,000 under `overlap: queue`", turns.backfill, 15),
     "urgent": Row("Urgent jobs behind 100,000 others", turns.urgent, 10),
