@@ -82,7 +82,7 @@ async def test_next_fires_are_the_jobs_own(tw, visitor):
     schedule = {"every": "1d", "jitter": "1h", "count": 3, "timezone": "Asia/Tokyo"}
     job = await tw.create(type="report", schedule=schedule)
     seen = await visitor.get(f"/ui/jobs/{job['jobId']}")
-    times = re.findall(r'<li><time datetime="([^"]+)">[^<]+ JST', seen.html)
+    times = re.findall(r'<li><time datetime="([^"]+)" title="[^"]+ UTC">[^<]+ JST', seen.html)
     assert len(times) == 3
     assert {time[10:19] for time in times} == {job["nextRunAt"][10:19]}
 
