@@ -20,6 +20,7 @@ from ...store.fires.recover import (
     find_trouble,
     hurry_claims,
     revisit_claims,
+    shorten_gaps,
     skip_expired,
     unpulled_tasks,
 )
@@ -76,7 +77,7 @@ class Reaper:
                     self._queues.doubted.add(task)
                     await dispatch(self._db, self._queues, task, fires, pack=1)
             self.republished += len(again)
-        if again or self._unpulled:
+        if trouble.stalled or self._unpulled:
             await self._watch_pulls(buckets)
         if trouble.leases:
             async with self._db.transaction() as session:
@@ -98,7 +99,9 @@ class Reaper:
     async def _watch_pulls(self, buckets: range) -> None:
         """Notices fires that do not arrive, where JetStream itself has no complaint."""
         async with self._db.session() as session:
-            tasks = await unpulled_tasks(session, buckets)
+            # Their messages are probably lost, and each claim keeps a slot from the backlog.
+            if tasks := await unpulled_tasks(session, buckets):
+                await shorten_gaps(session, buckets, tasks)
         now, troubles = time.monotonic(), self._queues.troubles
         self._unpulled = {task: self._unpulled.get(task, now) for task in tasks}
         stuck = [task for task, since in self._unpulled.items() if now - since >= PULL_PATIENCE]

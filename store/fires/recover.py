@@ -15,12 +15,17 @@ from .record import record
 
 SQL = statements_of(__file__)
 
+_STALLED_LEASE = CLAIM_LEASE * 4
+# Just beyond the stream's window for duplicates, within which a repeat would be dropped.
+_SHORT_GAP = 5.5
+
 
 class Trouble(NamedTuple):
-    """Whether any bucket has stalled claims, or leases that ran out."""
+    """What there is in any bucket."""
 
-    claims: bool | None
-    leases: bool | None
+    claims: bool | None  # that are to be revisited now
+    stalled: bool | None  # claims that were published three times
+    leases: bool | None  # that ran out
 
 
 class _Stalled(Claimed, gc=False):
@@ -28,7 +33,8 @@ class _Stalled(Claimed, gc=False):
 
 
 async def find_trouble(session: Session, live_tasks: Collection[str]) -> Trouble:
-    return await session.row(SQL["find_trouble"], Trouble, live_tasks=list(live_tasks))
+    tasks = list(live_tasks)
+    return await session.row(SQL["find_trouble"], Trouble, live_tasks=tasks, stalled=_STALLED_LEASE)
 
 
 async def any_expired(session: Session) -> bool:
@@ -38,6 +44,11 @@ async def any_expired(session: Session) -> bool:
 async def hurry_claims(session: Session, buckets: range) -> None:
     """Has claims revisited now, whose gaps have grown long during an outage."""
     await session.run(SQL["hurry_claims"], lease=CLAIM_LEASE, **between(buckets))
+
+
+async def shorten_gaps(session: Session, buckets: range, tasks: list[str]) -> None:
+    """Has these tasks' claims revisited soon, however long their gaps have grown."""
+    await session.run(SQL["shorten_gaps"], tasks=tasks, gap=_SHORT_GAP, **between(buckets))
 
 
 async def revisit_claims(
@@ -61,7 +72,7 @@ async def revisit_claims(
 
 async def unpulled_tasks(session: Session, buckets: range) -> list[str]:
     """Those with a claim that was published three times, though an executor has a free slot."""
-    rows = await session.records(SQL["unpulled_tasks"], lease=CLAIM_LEASE * 4, **between(buckets))
+    rows = await session.records(SQL["unpulled_tasks"], lease=_STALLED_LEASE, **between(buckets))
     return [row["task"] for row in rows]
 
 

@@ -3,6 +3,7 @@
 SELECT
     bool_or(started_at IS NULL AND (lease_until < now() OR start_by <= now()
         OR split_part(lane, ' ', 2) <> ALL (:live_tasks::text[]))) AS claims,
+    bool_or(started_at IS NULL AND lease >= :stalled::float8) AS stalled,
     bool_or(started_at IS NOT NULL AND lease_until < now()) AS leases
 FROM leases;
 
@@ -16,6 +17,16 @@ WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM fires
     WHERE state = 'leased' AND fence = ANY (ARRAY(SELECT fence FROM leases))
       AND bucket BETWEEN :first_bucket AND :last_bucket AND started_at IS NULL
+    FOR UPDATE SKIP LOCKED));
+
+-- name: shorten_gaps
+UPDATE fires SET lease_until = now() + :gap::float8 * interval '1s'
+WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM fires
+    WHERE state = 'leased' AND fence = ANY (ARRAY(SELECT fence FROM leases))
+      AND bucket BETWEEN :first_bucket AND :last_bucket AND started_at IS NULL
+      AND lease_until > now() + :gap * interval '1s'
+      AND split_part(lane, ' ', 2) = ANY (:tasks::text[])
     FOR UPDATE SKIP LOCKED));
 
 -- name: revisit_claims

@@ -75,6 +75,16 @@ async def test_a_sound_stream_is_kept_though_fires_wait_in_it(tw, monkeypatch):
     await eventually(lambda: None in verdicts)
 
 
+async def test_a_lost_claim_beside_a_free_slot_does_not_wait_out_its_long_gap(tw):
+    await tw.executor({"task": succeed})
+    job = await tw.create(type="task", schedule={"delay": "1h"})
+    await tw.sql(
+        "UPDATE fires SET state = 'leased', fence = nextval('fences'), due_at = now(),"
+        " lease = 30, lease_until = now() + interval '1 hour'"
+    )
+    await tw.until(job, status="SUCCEEDED")
+
+
 async def test_claims_are_published_again_as_soon_as_nats_is_back(postgres_url, tmp_path):
     with NatsServer(tmp_path) as server:
         async with Installation(postgres_url, server.url) as tw:
