@@ -7,7 +7,7 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ...domain.problems import TooLarge
+from ...domain.problems import TooLarge, Unavailable
 from .. import exchange
 from .openapi import PROBLEM_TYPE
 from .requests import MAX_BODY_BYTES
@@ -114,7 +114,16 @@ class Connection(HttpToolsProtocol):
 
     async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
         """Ends only when the answer has left, so that it keeps its room while it takes memory."""
-        await self._app(scope, receive, send)
+        try:
+            await self._app(scope, receive, send)
+        except asyncio.CancelledError:
+            # A drain has run out of time. uvicorn would log a traceback and answer 500.
+            unanswered = self.cycle.scope is scope and not self.cycle.response_started
+            if unanswered and not self.transport.is_closing():
+                self._write_refusal(503, Unavailable.code, "the node is stopping; try again")
+            self.cycle.disconnected = True
+            self.transport.close()
+            return
         if self.flow.write_paused:
             seconds = TRANSFER_SECONDS + self.transport.get_write_buffer_size() / BYTES_PER_SECOND
             try:
@@ -157,10 +166,13 @@ class Connection(HttpToolsProtocol):
         else:  # a refusal would be taken for another request's answer
             self.transport.abort()
             return
+        self._write_refusal(status, code, detail)
+        self._read_timer = self.loop.call_later(LINGER_SECONDS, self.transport.abort)
+
+    def _write_refusal(self, status: int, code: str, detail: str) -> None:
         body = exchange.encode(exchange.problem_reply(status, code, detail))
         head = (
             f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {PROBLEM_TYPE}\r\n"
             f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
         )
         self.transport.write(head.encode() + body)
-        self._read_timer = self.loop.call_later(LINGER_SECONDS, self.transport.abort)

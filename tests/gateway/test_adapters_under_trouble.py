@@ -8,6 +8,8 @@ import pytest
 from tests.support.installation import eventually
 from tests.support.requests import LATER, problem
 from tickwheel.cli.embedded import NatsServer
+from tickwheel.gateway import exchange
+from tickwheel.gateway.http import server
 from tickwheel.store.access import tenants
 
 
@@ -46,6 +48,24 @@ async def test_requests_in_flight_are_answered_when_the_node_stops(tw, ask):
     over_http, over_nats = await answers
     assert over_http["status"] == over_nats.body["status"] == "PAUSED"
     await stopping
+
+
+async def test_a_request_that_outlasts_the_drain_is_told_to_try_again(idle, monkeypatch, caplog):
+    begun = asyncio.Event()
+
+    async def hang(*_):
+        begun.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(server, "DRAIN_SECONDS", 0.1)
+    monkeypatch.setattr(exchange, "perform", hang)
+    await idle.start_node()
+    answer = asyncio.create_task(idle.request("GET", "/v1/jobs"))
+    await begun.wait()
+    await idle.stop_nodes()
+    assert "stopping" in problem(await answer, 503)["detail"]
+    assert not [record for record in caplog.records if record.exc_info]
+    caplog.clear()
 
 
 async def test_a_fault_is_logged_and_not_shown(tw, ask, caplog):
