@@ -31,7 +31,7 @@ WORKERS = 2
 # Shorter than the default, so that a freeze can outlast it.
 WORKER_LEASE = 7
 
-_TRACEBACK = re.compile(r"^(.*)\n *(?:\+ Exception Group )?Traceback \(most recent", re.MULTILINE)
+_TRACEBACK = re.compile(r"^(.*)\n[ |+]*(?:Exception Group )?Traceback \(most recent", re.MULTILINE)
 
 
 class Cluster:

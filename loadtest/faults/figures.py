@@ -6,7 +6,8 @@ from itertools import combinations
 from statistics import median
 from typing import NamedTuple
 
-from loadtest.faults.evidence import HELD_TASK, RANKED, Evidence, Phase
+from loadtest.faults import delays
+from loadtest.faults.evidence import HELD_TASK, RANKED, Evidence
 from loadtest.faults.rules.case import Case, due, finished, started
 from loadtest.faults.rules.fires import is_mishap
 
@@ -49,42 +50,16 @@ def figures(evidence: Evidence) -> Iterator[Figure]:
     yield Figure("stalls of the machine", f"{len(evidence.stalls):,}")
     for phase in evidence.phases:
         name, target = _DELAYS[phase.scenario]
-        if delays := list(_delays(case, phase)):
-            yield Figure(name, f"{max(delays):.2f} s", target)
+        if seconds := list(delays.in_phase(case, phase)):
+            yield Figure(name, f"{max(seconds):.2f} s", target)
         if phase.scenario == "rolling":
             repeats = sum(
                 started(run) <= phase.ended and finished(run) >= phase.began for run in mishaps
             )
             yield Figure("rolling restart: repeats", f"{repeats:,}", "0")
-
-
-def _delays(case: Case, phase: Phase) -> Iterator[float]:
-    """From due time to the arrival of the attempt that succeeded, where nothing else held it.
-
-    A fire that was already late when a hold began still counts, less the time of that hold.
-    """
-    for order, runs in case.fires():
-        last = runs[-1]
-        plain = order.overlap == "allow" and not order.limit and not order.work.failures
-        if (
-            not plain
-            or len(order.changes) > 1
-            or last.status != "SUCCEEDED"
-            or last.type == HELD_TASK
-        ):
-            continue
-        since = max(due(last) / 1000, order.changes[0].answered)
-        holds = [h for h in case.evidence.holds if h.lifted >= since and h.covers(last.type)]
-        if any(hold.sent <= since for hold in holds):
-            continue
-        # An attempt that runs on into the next scenario would bring in its faults.
-        starts = [started(run) for run in runs if run.started_at and started(run) <= phase.ended]
-        if max([since, *starts]) + order.work.seconds > phase.ended:
-            continue
-        for receipt in case.receipts_of(last):
-            if receipt.at >= phase.began:
-                held = sum(max(0, min(hold.lifted, receipt.at) - hold.sent) for hold in holds)
-                yield receipt.at - since - held
+    if seconds := list(delays.after_faults(case)):
+        yield Figure("fires timed from their last fault", f"{len(seconds):,}")
+        yield Figure("longest delay after a fire's last fault", f"{max(seconds):.2f} s", "30 s")
 
 
 def _waits_after_holds(case: Case) -> Iterator[float]:

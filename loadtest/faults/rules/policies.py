@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from loadtest.faults.evidence import Cap, Order
 from loadtest.faults.rules.case import Case, change_of, due, finished, named, started
+from tickwheel.domain.models import Run
 
 
 def overlap_holds(case: Case) -> Iterator[str]:
@@ -20,10 +21,19 @@ def overlap_holds(case: Case) -> Iterator[str]:
                 yield f"{named(following[0])} was overtaken in its queue"
         for skip in (fire[0] for fire in fires if fire[0].error_code == "overlap"):
             if order.overlap != "skip" or not any(
-                started(fire[0]) <= finished(skip) and finished(fire[-1]) >= due(skip) / 1000 - 1
+                _may_have_started(order, fire[0], finished(skip))
+                and finished(fire[-1]) >= due(skip) / 1000 - 1
                 for fire in begun
             ):
                 yield f"{named(skip)} was skipped for no overlap"
+
+
+def _may_have_started(order: Order, first: Run, by: float) -> bool:
+    """A grant whose answer was lost is taken back if the job changes, and leaves no run."""
+    return started(first) <= by or (
+        due(first) / 1000 <= by
+        and any(by <= c.answered and c.sent <= started(first) for c in order.changes[1:])
+    )
 
 
 def limits_hold(case: Case) -> Iterator[str]:

@@ -335,6 +335,47 @@ def test_a_delay_leaves_out_what_a_hold_caused():
     assert "storm: longest delay" not in storm_figures(Held("*", 99, 99, 109, 109))
 
 
+def after_faults(*faults, holds=(), task="work"):
+    """Of a fire that is due at 100 s and arrives at 200.1 s."""
+    history = History()
+    history.job("late", task=task)
+    history.run("late", 100, 200)
+    history.evidence.faults += faults
+    history.evidence.holds += holds
+    measured = {figure.name: figure.value for figure in figures(history.evidence)}
+    return measured["longest delay after a fire's last fault"]
+
+
+def test_a_delay_is_also_measured_from_the_end_of_the_last_fault():
+    outage = Fault("crash-postgres", "postgres", 140, 150, [])
+    assert after_faults(outage) == "50.10 s"
+    assert after_faults(outage, Fault("kill-node", "node-0", 141, 142, [])) == "50.10 s"
+    assert after_faults(outage, Fault("kill-node", "node-0", 201, 202, [])) == "50.10 s"
+    assert after_faults(outage, holds=[Held("*", 145, 145, 160, 160)]) == "40.10 s"
+
+
+def test_only_a_fault_that_could_stop_a_fire_is_its_last():
+    kill = Fault("kill-worker", "worker-0", 140, 150, [])
+    assert after_faults(kill) == "50.10 s"
+    assert after_faults(kill, task="webhook") == "100.10 s"
+    assert after_faults(kill, Fault("step-clock", "node-0", 170, 171, [])) == "50.10 s"
+    # From the end of the stuck task's run, at 132 s.
+    assert after_faults(Fault("stuck-task", "workers", 170, 171, [])) == "68.10 s"
+
+
+def test_a_skip_is_excused_by_a_start_that_a_change_may_have_taken_back():
+    def breaches(*changes):
+        history = History()
+        history.job("regranted", *changes, step=1000, overlap="skip")
+        history.run("regranted", 100, 110)
+        history.run("regranted", 101, None, 101, status="SKIPPED", error_code="overlap")
+        return check(history.evidence)[OVERLAP]
+
+    assert breaches()
+    assert breaches(Change("pause", 98, 99), Change("resume", 99, 100))
+    assert not breaches(Change("pause", 105, 106), Change("resume", 107, 108))
+
+
 def test_priorities_and_lifted_holds_have_figures():
     assert storm_figures()["pairs that started by priority"] == "2 of 3"
     assert storm_figures()["hold lifted: median wait"] == "0.25 s"
