@@ -13,10 +13,10 @@ from ..domain.jobs.sets import SET_LABEL
 from ..domain.models import AppliedJob
 from ..domain.problems import Invalid
 from ..domain.reading.decoding import decode
-from ..domain.requests import MAX_BATCH, JobRequest
+from ..domain.requests import JobRequest
 from .arguments import JobFields, job_body
 from .async_client import AsyncClient
-from .enqueuing import BATCH_BYTES
+from .batching import BATCH_BYTES, in_batches
 from .errors import TickwheelError
 
 log = logging.getLogger(__name__)
@@ -46,17 +46,7 @@ def request_of(job: JobFields) -> JobRequest:
 
 
 def batches(jobs: Sequence[JobRequest]) -> Iterator[list[JobRequest]]:
-    batch: list[JobRequest] = []
-    size = 0
-    for job in jobs:
-        length = len(encode_json(job))
-        if batch and (len(batch) == MAX_BATCH or size + length > BATCH_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(job)
-        size += length
-    if batch:
-        yield batch
+    return in_batches(jobs, (lambda job: len(encode_json(job)), BATCH_BYTES))
 
 
 def explain(error: TickwheelError, batch: Sequence[JobRequest]) -> str:

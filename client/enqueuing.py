@@ -10,9 +10,9 @@ from msgspec import DecodeError, Raw
 
 from ..domain.jobs.payloads import encode_json
 from ..domain.problems import Invalid
-from ..domain.requests import MAX_BATCH
 from .arguments import JobFields, Transaction, given, job_body
 from .async_client import AsyncClient
+from .batching import BATCH_BYTES, in_batches
 from .blocking_client import Client
 from .errors import TickwheelError
 from .handles import Handle
@@ -21,9 +21,6 @@ from .outbox.entries import Entry, entry_of, entry_of_batch
 from .outbox.transactions import library_of
 
 R_co = TypeVar("R_co", covariant=True)
-
-# Below the 1 MB that nginx passes on by default. A gateway itself takes more.
-BATCH_BYTES = 900_000
 
 
 class Clients:
@@ -153,16 +150,9 @@ class Enqueuer(Generic[R_co]):
         if "after" in body:
             shared["after"] = body["after"]  # it may have been an iterator
         overhead = len(encode_json(body))
-        batch: list[JobFields] = []
-        size = 0
-        for payload in map(encode_json, payloads):
-            if batch and (len(batch) == MAX_BATCH or size + len(payload) > BATCH_BYTES):
-                yield batch
-                batch, size = [], 0
-            batch.append(cast(JobFields, {**shared, "payload": Raw(payload)}))
-            size += len(payload) + overhead
-        if batch:
-            yield batch
+        texts = map(encode_json, payloads)
+        for batch in in_batches(texts, (lambda text: len(text) + overhead, BATCH_BYTES)):
+            yield [cast(JobFields, {**shared, "payload": Raw(text)}) for text in batch]
 
 
 def _batch_key(key: str, number: int) -> str:

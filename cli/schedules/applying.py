@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from ...client.batching import in_batches
 from ...client.blocking_client import Client
 from ...client.errors import TickwheelError
 from ...domain.jobs.validation import define
 from ...domain.models import MASK, Job, Mistake
 from ...domain.reading.fields import fields_of
-from ...domain.requests import MAX_BATCH, AlertRequest, JobRequest, LimitRequest
+from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from ...domain.text.schedule_warnings import request_warnings
 from ..connection import Exit, Failure, failure_of, unless_absent
 from .diff import Change, FieldChange
@@ -136,18 +137,11 @@ def _batches(steps: list[Step[JobRequest]]) -> Iterator[list[Step[JobRequest]]]:
             samples.setdefault((job.task, job.host), step)
     requests = {step.entry.name: step.request for step in steps}
     first = with_predecessors((step.entry.name for step in samples.values()), requests)
-    batch: list[Step[JobRequest]] = []
-    size = links = 0
-    for step in sorted(steps, key=lambda step: step.entry.name not in first):
-        length, follows = len(msgspec.json.encode(step.request)), len(followed(step.request))
-        is_full = size + length > _BATCH_BYTES or links + follows > _BATCH_LINKS
-        if len(batch) == MAX_BATCH or (batch and is_full):
-            yield batch
-            batch, size, links = [], 0, 0
-        batch.append(step)
-        size, links = size + length, links + follows
-    if batch:
-        yield batch
+    return in_batches(
+        sorted(steps, key=lambda step: step.entry.name not in first),
+        (lambda step: len(msgspec.json.encode(step.request)), _BATCH_BYTES),
+        (lambda step: len(followed(step.request)), _BATCH_LINKS),
+    )
 
 
 @contextmanager
