@@ -94,6 +94,12 @@ def label_option(meaning: str) -> Decorator[Any]:
     )
 
 
+def by_label(refs: Sequence[str], labels: dict[str, str]) -> bool:
+    if bool(refs) == bool(labels):
+        raise click.UsageError("give either jobs or --label")
+    return bool(labels)
+
+
 def job_names(_: click.Context, __: click.Parameter, start: str) -> list[str]:
     """For shell completion, which must be quick and silent."""
     with suppress(TickwheelError), Client(timeout=2, retries=0) as client:

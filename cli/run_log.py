@@ -6,6 +6,7 @@ import click
 
 from ..client.answers import Job, Run
 from ..client.blocking_client import Client
+from ..domain.models import FINISHED
 from ..domain.text.printable import printable
 from ..domain.text.progress_words import progress_words
 from .connection import Exit, Failure
@@ -32,7 +33,7 @@ def find_run(
         return is_chosen and run.started_at is not None
 
     def may_start() -> bool:
-        return client.get(job).status not in ("SUCCEEDED", "FAILED", "CANCELLED")
+        return client.get(job).status not in FINISHED
 
     looks = polled(lambda: (wait and not run_id and may_start(), _search(client, job.job_id, fits)))
     for number, (patient, run) in enumerate(looks):

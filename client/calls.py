@@ -202,7 +202,12 @@ def _headers(call: Call[Any], address: Address) -> dict[str, str]:
         headers["Idempotency-Key"] = key
     if call.if_version is not None:
         headers["If-Match"] = f'"{call.if_version}"'
-    # A program that has not loaded OpenTelemetry has no span to pass on, and pays nothing.
+    return headers | trace_headers()
+
+
+def trace_headers() -> dict[str, str]:
+    """Of the current span. A program that has not loaded OpenTelemetry pays nothing."""
+    headers: dict[str, str] = {}
     if "opentelemetry.trace" in sys.modules:
         from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 

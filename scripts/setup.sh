@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by scripts/dev and scripts/test. Each `ensure_` function says what is missing and
+# Sourced by the scripts beside it. Each `ensure_` function says what is missing and
 # installs it: uv; the Python environment in .venv; Postgres, nats-server and the programs named.
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

@@ -12,7 +12,7 @@ from msgspec import UNSET
 
 from ...config.dev_connection import running_dev
 from ...config.settings import load_settings
-from ...domain.jobs.validation import check_task, check_text
+from ...domain.jobs.checks import check_task, check_text
 from ...domain.problems import quoted
 from ...domain.timing.durations import parse_duration
 from ...store.access import tenants as store

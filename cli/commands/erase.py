@@ -24,10 +24,8 @@ def erase(
 
     Finished jobs are erased too, and a name stands for every job that has had it.
     """
-    if bool(refs) == bool(labels):
-        raise click.UsageError("give either jobs or --label")
     client, ask = connect(), not (yes or dry_run)
-    if labels:
+    if flags.by_label(refs, labels):
         _erase_labelled(client, labels, dry_run, ask, as_json)
         return
     refs = tuple(dict.fromkeys(refs))

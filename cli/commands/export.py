@@ -59,7 +59,7 @@ def export(set_name: str | None) -> None:
         if len(sets := {job.labels.get(SET_LABEL) for job in jobs}) == 1:
             set_name = sets.pop()
         if any(not job.name for job in client.jobs(status="SCHEDULED", limit=_LOOK_FOR_UNNAMED)):
-            click.echo("Warning: jobs without a name were left out", err=True)
+            note("Warning: jobs without a name were left out")
 
     text = write_schedules(
         set_name,

@@ -122,7 +122,7 @@ def edit(job: str, clear: tuple[str, ...], as_json: bool, **options: Any) -> Non
 @json_option
 def pause(refs: tuple[str, ...], labels: dict[str, str], as_json: bool) -> None:
     """Hold jobs' fires and retries."""
-    if _by_label(refs, labels):
+    if flags.by_label(refs, labels):
         _change_many("Paused", partial(connect().pause_many, labels), as_json)
     else:
         _change_each("Paused", connect().pause, refs, as_json)
@@ -134,7 +134,7 @@ def pause(refs: tuple[str, ...], labels: dict[str, str], as_json: bool) -> None:
 @json_option
 def resume(refs: tuple[str, ...], labels: dict[str, str], as_json: bool) -> None:
     """Let paused jobs go on. Occurrences that passed meanwhile do not run."""
-    if _by_label(refs, labels):
+    if flags.by_label(refs, labels):
         _change_many("Resumed", partial(connect().resume_many, labels), as_json)
     else:
         _change_each("Resumed", connect().resume, refs, as_json)
@@ -150,7 +150,7 @@ def cancel(
     refs: tuple[str, ...], labels: dict[str, str], abort: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Cancel jobs' future fires and retries, for good. History stays."""
-    if _by_label(refs, labels):
+    if flags.by_label(refs, labels):
         change = partial(connect().cancel_many, labels, abort=abort, dry_run=dry_run)
         _change_many("Would cancel" if dry_run else "Cancelled", change, as_json)
     elif dry_run:
@@ -168,12 +168,6 @@ def events(job: str, limit: int | None, everything: bool, as_json: bool) -> None
     found = fetch(partial(connect().events, job), limit, everything)
     headings = ("Time", "Action", "Key", "Detail")
     show_list(found, as_json, "events", headings, lambda e: (e.at, e.action, e.by, e.detail))
-
-
-def _by_label(refs: Sequence[str], labels: dict[str, str]) -> bool:
-    if bool(refs) == bool(labels):
-        raise click.UsageError("give either jobs or --label")
-    return bool(labels)
 
 
 def _change_many(verb: str, change: Callable[[], Cancelled | Counted], as_json: bool) -> None:

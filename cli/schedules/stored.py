@@ -15,7 +15,7 @@ from ...domain.jobs.api_fields import job_arguments
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.validation import TASK_DEFAULTS, WEBHOOK_DEFAULTS
 from ...domain.limits import LimitDefinition, limit_arguments
-from ...domain.models import MASK, WEBHOOK, Alert, Job, Limit
+from ...domain.models import FINISHED, MASK, WEBHOOK, Alert, Job, Limit
 from ...domain.reading.fields import fields_of
 from ...domain.requests import AlertRequest, JobRequest, LimitRequest
 from ...domain.timing.durations import format_duration
@@ -30,7 +30,7 @@ _LISTED_PER_NAME = 20
 
 
 def is_finished(job: Job) -> bool:
-    return job.status in ("SUCCEEDED", "FAILED", "CANCELLED")
+    return job.status in FINISHED
 
 
 def jobs_by_name(

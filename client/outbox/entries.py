@@ -1,6 +1,5 @@
 """Turns a call into what the outbox stores: checked by the real rules, with its times fixed."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -22,6 +21,7 @@ from ...domain.timing.calendars import one_off_time, preview
 from ...domain.timing.times import format_time
 from .. import diversion
 from ..arguments import job_body
+from ..calls import trace_headers
 from ..errors import TickwheelError
 
 # Enough to pass through every length of month, and through a leap year.
@@ -99,13 +99,7 @@ def _checked(key: str) -> str:
 
 
 def _traceparent() -> str | None:
-    if "opentelemetry.trace" not in sys.modules:
-        return None
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-    headers: dict[str, str] = {}
-    TraceContextTextMapPropagator().inject(headers)
-    return headers.get("traceparent")
+    return trace_headers().get("traceparent")
 
 
 @contextmanager

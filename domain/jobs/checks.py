@@ -9,6 +9,7 @@ from itertools import accumulate
 from msgspec import json
 from yarl import URL
 
+from ..ids import as_uuid
 from ..models import MASK, WEBHOOK
 from ..problems import Invalid, Mistakes, TooLarge, as_key, quoted
 from ..webhook.signing import PREFIX, key_of
@@ -29,7 +30,6 @@ METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_.:@-]")
 _NOT_IN_TASK = re.compile(r"[^A-Za-z0-9_.:-]")
-_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _NOT_IN_TARGET = re.compile("[\0-\x1f\x7f\\\\\ud800-\udfff]")
 _NOT_IN_HEADER = re.compile("[\0-\x08\n-\x1f\x7f\ud800-\udfff]")
@@ -61,7 +61,7 @@ def check_text(text: str, field: str, longest: int = MAX_TEXT) -> str:
 def check_name(text: str, field: str) -> str:
     """The name of a job, limit, alert or tenant."""
     name = _word(text, field, MAX_NAME, _NOT_IN_NAME, "_ . : @ -")
-    if _UUID.fullmatch(name):
+    if as_uuid(name):
         raise Invalid(
             f"`{field}` would be taken for an id: add a prefix, as in `order:{name}`", field=field
         )

@@ -12,11 +12,12 @@ from ...domain.callers import Call, Caller
 from ...domain.firing.changes import Change, asks_for_more, change_of, first_time
 from ...domain.ids import JobIds
 from ...domain.jobs import refusals
+from ...domain.jobs.checks import parse_labels
 from ...domain.jobs.definition import Definition
 from ...domain.jobs.given import WHOLE, given_in
 from ...domain.jobs.job import StoredJob
 from ...domain.jobs.predecessors import Predecessor, Predecessors
-from ...domain.jobs.validation import define, parse_labels
+from ...domain.jobs.validation import define
 from ...domain.models import Batch, Job, Page, Run
 from ...domain.problems import Mistakes, Problem
 from ...domain.reading.decoding import decode, decode_query
