@@ -1,7 +1,8 @@
 """A job that was made through its task, and so knows the type of its result."""
 
+from copy import deepcopy
 from datetime import timedelta
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 
 from .answers import Job
 
@@ -37,6 +38,18 @@ class Handle(Generic[R_co]):
         """`result`, for asyncio."""
         client = self._enqueuer.clients.awaited
         return self._enqueuer.typed(await client.result(self.job, timeout=timeout))
+
+    def __reduce__(self) -> NoReturn:
+        """A pickle would hold the task's client, and so the API key."""
+        raise TypeError(
+            "a handle cannot be pickled: pass on its `job_id`, and wait with `Client.result`"
+        )
+
+    def __copy__(self) -> "Handle[R_co]":
+        return Handle(self.job, self._enqueuer)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "Handle[R_co]":
+        return Handle(deepcopy(self.job, memo), self._enqueuer)
 
     def __repr__(self) -> str:
         return f"<Handle task={self.job.type} job_id={self.job_id}>"

@@ -1,6 +1,7 @@
 """Jobs that are made through their task's function, and their handles."""
 
 import asyncio
+import copy
 import functools
 import pickle
 import subprocess
@@ -121,6 +122,16 @@ async def test_handles_stand_for_their_jobs(tw, worker):
         assert [await handle.aresult(PATIENCE) for handle in last] == [3, 3]
         assert (await client.wait(second)).job_id == second.job_id
     assert seen == [1, 2, 3, 3]
+
+
+async def test_a_handle_can_be_copied_but_not_pickled_with_its_key(worker):
+    task = worker.task("t")(lambda: 7)
+    async with worker:
+        handle = await asyncio.to_thread(task.enqueue)
+        for other in (copy.copy(handle), copy.deepcopy(handle)):
+            assert await other.aresult(PATIENCE) == 7
+    with pytest.raises(TypeError, match="pass on its `job_id`"):
+        pickle.dumps(handle)
 
 
 @pytest.mark.parametrize(("count", "size"), [(0, 0), (2001, 0), (45, 200_000)])
