@@ -95,11 +95,12 @@ async def neighbour(ctx):
 SOON = {"backoff": {"initial": "10ms"}}
 
 
-class Site:
-    def __init__(self, tw, folder):
-        self.tw, self.folder, self.processes = tw, folder, []
-        (folder / "tasks.py").write_text(TASKS)
-        (folder / "notes").touch()
+class Folder:
+    """A user's folder with a `tasks.py`. What is started there is killed at the exit."""
+
+    def __init__(self, folder, tasks):
+        self.folder, self.processes = folder, []
+        (folder / "tasks.py").write_text(tasks)
 
     def __enter__(self):
         return self
@@ -110,17 +111,10 @@ class Site:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def start(self, *command, **settings):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = {"PORT": str(free.getsockname()[1])}
-        settings = {"worker_lease": "3s", "stuck_grace": "1s"} | settings
+    def launch(self, command, environment):
         with (self.folder / "log").open("a") as log:
             process = subprocess.Popen(
-                command or [TICKWHEEL, "worker", "tasks"],
-                cwd=self.folder,
-                env=self.tw.environment(**settings) | port,
-                stderr=log,
-                start_new_session=True,
+                command, cwd=self.folder, env=environment, stderr=log, start_new_session=True
             )
         self.processes.append(process)
         return process
@@ -128,6 +122,20 @@ class Site:
     @property
     def log(self):
         return (self.folder / "log").read_text()
+
+
+class Site(Folder):
+    def __init__(self, tw, folder):
+        super().__init__(folder, TASKS)
+        self.tw = tw
+        (folder / "notes").touch()
+
+    def start(self, *command, **settings):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = {"PORT": str(free.getsockname()[1])}
+        settings = {"worker_lease": "3s", "stuck_grace": "1s"} | settings
+        environment = self.tw.environment(**settings) | port
+        return self.launch(command or [TICKWHEEL, "worker", "tasks"], environment)
 
     def pids(self, task):
         notes = map(str.split, (self.folder / "notes").read_text().splitlines())

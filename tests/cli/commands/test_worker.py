@@ -2,17 +2,13 @@
 
 import os
 import signal
-import subprocess
-import sys
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from tests.support.collector import collector
 from tests.support.installation import eventually
-
-TICKWHEEL = str(Path(sys.executable).with_name("tickwheel"))
+from tests.support.processes import TICKWHEEL
+from tests.support.worker_site import Folder
 
 TASKS = """
 import asyncio, os, pathlib, sys, time
@@ -59,30 +55,16 @@ def own_span():
 """
 
 
-class Project:
+class Project(Folder):
     """A user's folder, with a `config` package of its own."""
 
     def __init__(self, folder):
-        self.folder, self.processes = folder, []
-        (folder / "tasks.py").write_text(TASKS)
+        super().__init__(folder, TASKS)
         (folder / "config").mkdir()
         (folder / "config" / "__init__.py").write_text("GREETING = 'hello'")
 
     def start(self, environment, *arguments):
-        with (self.folder / "log").open("a") as log:
-            process = subprocess.Popen(
-                [TICKWHEEL, "worker", *(arguments or ["tasks:worker"])],
-                cwd=self.folder,
-                env=environment,
-                stderr=log,
-                start_new_session=True,
-            )
-        self.processes.append(process)
-        return process
-
-    @property
-    def log(self):
-        return (self.folder / "log").read_text()
+        return self.launch([TICKWHEEL, "worker", *(arguments or ["tasks:worker"])], environment)
 
     def pids(self, mark):
         return {int(path.stem) for path in self.folder.glob(f"*.{mark}")}
@@ -99,12 +81,8 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    project = Project(tmp_path)
-    yield project
-    for process in project.processes:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+    with Project(tmp_path) as project:
+        yield project
 
 
 async def exit_status(process):
