@@ -12,6 +12,10 @@ from ..domain.problems import Invalid, Problem, quoted
 from ..worker.worker import Worker
 
 
+class WrongTarget(Invalid):
+    """The command line is to blame, and not the code that it names."""
+
+
 def load_worker(target: str) -> Worker:
     found = _find(target)
     found._prepare()
@@ -32,9 +36,11 @@ def _find(target: str) -> Worker:
     if isinstance(found, Worker):
         return found
     if not workers:
-        raise Invalid(f"{module.__file__ or location} has no Worker: add `worker = Worker()` to it")
+        raise WrongTarget(
+            f"{module.__file__ or location} has no Worker: add `worker = Worker()` to it"
+        )
     choices = " or ".join(f"`{location}:{key}`" for key in workers)
-    raise Invalid(f"{quoted(target)} names no Worker: use {choices}")
+    raise WrongTarget(f"{quoted(target)} names no Worker: use {choices}")
 
 
 def _import(location: str) -> ModuleType:
@@ -46,7 +52,7 @@ def _import(location: str) -> ModuleType:
         directory, name = path.parent.resolve(), path.name
         sys.path.insert(0, str(directory))
     if not all(name.split(".")):
-        raise Invalid(f"{quoted(location)} is no module name: give one as in `tasks:worker`")
+        raise WrongTarget(f"{quoted(location)} is no module name: give one as in `tasks:worker`")
     try:
         return importlib.import_module(name)
     except Problem:
@@ -57,7 +63,7 @@ def _import(location: str) -> ModuleType:
                 name, [file.stem for file in directory.glob("*.py")], 1
             )
             advice = f"did you mean `{near[0]}`?" if near else "run this from your project's folder"
-            raise Invalid(
+            raise WrongTarget(
                 f"no module {quoted(name)} is in {directory} or installed: {advice}"
             ) from None
         _show_import_error(error)

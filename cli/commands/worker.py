@@ -13,7 +13,8 @@ from ...config.settings import load_settings
 from ...domain.problems import quoted
 from ...worker.supervision.parent import Parent
 from ...worker.worker import Worker
-from ..loading import load_worker
+from ..connection import Exit, Failure
+from ..loading import WrongTarget, load_worker
 from ..platforms import require_unix
 
 log = logging.getLogger(__name__)
@@ -103,7 +104,7 @@ def worker(
         if not logging.getLogger().handlers:  # `manage.py` has its own
             configure_logging(settings)
         sys.exit(_supervise(arguments, processes, settings.host, health_port))
-    found = _command_worker(commands) if commands else load_worker(target or "")
+    found = _command_worker(commands) if commands else _load(target or "")
     if tasks:
         _offer_only(found, tasks)
     if no_apply:
@@ -135,6 +136,13 @@ def _supervise(arguments: list[str], processes: int, host: str, port: int | None
     listener = listen(host, port)
     log.info("Health and metrics are at %s", url_of(listener))
     return asyncio.run(run_with_port(supervisor, listener))
+
+
+def _load(target: str) -> Worker:
+    try:
+        return load_worker(target)
+    except WrongTarget as problem:
+        raise Failure(problem.detail, Exit.INVALID) from None
 
 
 def _offer_only(found: Worker, names: list[str]) -> None:

@@ -194,21 +194,22 @@ async def test_one_signal_drains_all_processes(tw, project, send):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "source", "message"),
+    ("arguments", "source", "status", "message"),
     [
-        ("taks:worker", "", "did you mean `tasks`?"),
-        ("tasks:app", "", "use `tasks:worker`"),
-        (":worker", "", "as in `tasks:worker`"),
-        ("other:worker", "", "has no Worker"),
-        ("other:worker", "import missing", 'other.py", line 1'),
-        ("other:worker", "from tickwheel import Worker; worker = Worker()", "has no tasks"),
-        ("tasks:worker", "", "set TICKWHEEL_NATS_URL"),
-        ("tasks:worker --processes 2", "", "set TICKWHEEL_NATS_URL"),
+        ("taks:worker", "", 2, "did you mean `tasks`?"),
+        ("tasks:app", "", 2, "use `tasks:worker`"),
+        ("tasks:app --processes 2", "", 2, "use `tasks:worker`"),
+        (":worker", "", 2, "as in `tasks:worker`"),
+        ("other:worker", "", 2, "has no Worker"),
+        ("other:worker", "import missing", 1, 'other.py", line 1'),
+        ("other:worker", "from tickwheel import Worker; worker = Worker()", 1, "has no tasks"),
+        ("tasks:worker", "", 1, "set TICKWHEEL_NATS_URL"),
+        ("tasks:worker --processes 2", "", 1, "set TICKWHEEL_NATS_URL"),
     ],
 )
-def test_a_mistake_is_explained_without_our_own_traceback(project, arguments, source, message):
+def test_a_mistake_is_explained_without_our_traceback(project, arguments, source, status, message):
     (project.folder / "other.py").write_text(source)
     process = project.start({"TICKWHEEL_DATA_DIR": str(project.folder)}, *arguments.split())
-    assert process.wait(60) == 1
+    assert process.wait(60) == status
     assert message in project.log
     assert "cli/commands/worker.py" not in project.log
