@@ -1,12 +1,21 @@
+import tomllib
+
 import pytest
 
 from tests.release.copies import Copy, install
 from tests.release.releases import Release
+from tests.support.processes import CHECKOUT
 
 
 async def test_a_program_runs_under_the_released_version(released, release):
     (printed,) = await released.commands("--version", env={})
     assert printed.endswith(release.version)
+
+
+async def test_a_program_runs_under_the_version_of_this_checkout(today):
+    (printed,) = await today.commands("--version", env={})
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    assert printed.endswith(project["version"])
 
 
 async def test_a_program_that_would_get_another_copy_does_not_run(tmp_path):
