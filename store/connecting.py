@@ -3,6 +3,7 @@
 asyncpg knows only some of libpq's parameters, and sends the others to the server as settings.
 """
 
+import configparser
 import logging
 import os
 import re
@@ -14,7 +15,7 @@ from urllib.parse import quote, unquote, unquote_plus
 
 import asyncpg
 
-from ..domain.problems import Invalid, Unavailable
+from ..domain.problems import Invalid, Unavailable, quoted
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,8 @@ _UNSUPPORTED_VARIABLES = {
 _TLS_ONLY = ("require", "verify-ca", "verify-full")
 
 _NO_HOST = re.compile(r"\w+://([^/@]*@)?(/|$)")
+_NO_PORT = re.compile(r"\w+://([^/@]*@)?([^/@:]+|\[[^]]+\])(/|$)")
+_EMPTY_PATH = re.compile(r"\w+://[^/]*/")
 
 # SQLSTATE prefixes at login: refused user, missing database, and a refused setting.
 _MISTAKES = ("28", "3D000", "22", "42", "55P02")
@@ -98,14 +101,19 @@ def connect_options(url: str) -> dict[str, Any]:
             raise _invalid("a parameter has no `=`; percent-encode any `?` in the password")
         if value:
             given[unquote(name)] = value
-    if "service" not in given:  # whose file outranks the variables
-        given = _from_variables(given) | given
+    if service := given.pop("service", None):
+        given = _from_service(unquote(service)) | given
+    given = _from_variables(given) | given
+    if "dbname" in given and _EMPTY_PATH.fullmatch(base):  # which asyncpg takes for a name
+        base = base.removesuffix("/")
 
     if fallback := given.pop("fallback_application_name", None):
         given.setdefault("application_name", fallback)
     if "hostaddr" in given and "host" not in given and _NO_HOST.match(base):
         given["host"] = given.pop("hostaddr")
     options: dict[str, Any] = {"timeout": _timeout(given.pop("connect_timeout", None))}
+    if given.get("port", "").isdecimal() and _NO_PORT.match(base):  # asyncpg would take 5432
+        options["port"] = int(given["port"])
     _insist_on_tls(given)
     for name, harmless in _UNSUPPORTED.items():
         value = given.pop(name, "") or os.getenv(_UNSUPPORTED_VARIABLES.get(name, ""), "")
@@ -132,6 +140,22 @@ def failure_to_connect(error: Exception) -> Unavailable:
     ):
         return Misconfigured(f"cannot connect with TICKWHEEL_DATABASE_URL: {reason}")
     return Unavailable(f"cannot reach Postgres: {reason}")
+
+
+def _from_service(name: str) -> dict[str, str]:
+    """asyncpg passes over a service that is missing, and would connect to the default database."""
+    own = os.path.expanduser("~/.pg_service.conf")  # noqa: PTH111 (that raises without a home)
+    path = os.getenv("PGSERVICEFILE") or own
+    services = configparser.ConfigParser(interpolation=None, strict=False, delimiters="=")
+    try:
+        services.read_string(Path(path).read_text())
+    except OSError as error:
+        raise _invalid(f"`service` needs {path}, which cannot be read: {error.strerror}") from None
+    except (configparser.Error, UnicodeError):  # its text can quote a password
+        raise _invalid(f"{path} must have only `[service]` and `name=value` lines") from None
+    if not services.has_section(name):
+        raise _invalid(f"{path} has no service {quoted(name)}")
+    return {key: quote(value) for key, value in services[name].items() if value}
 
 
 def _from_variables(given: dict[str, str]) -> dict[str, str]:
@@ -163,8 +187,6 @@ def _insist_on_tls(given: dict[str, str]) -> None:
     for words in filter(asked.get, asked):
         if given.get("sslmode") == "disable":
             raise _invalid(f"`{words}` needs TLS here, which `sslmode=disable` forbids")
-        if "service" in given and "sslmode" not in given:  # ours could lower the file's
-            raise _invalid(f"with `service`, `{words}` needs an `sslmode` beside it")
         if given.get("sslmode", "prefer") in ("allow", "prefer"):
             given["sslmode"] = "verify-full" if given.get("sslrootcert") == "system" else "require"
 

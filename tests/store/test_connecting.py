@@ -87,6 +87,47 @@ async def test_other_parameters_reach_the_server(postgres_url):
     assert await ask(url, query) == "a&b7MB"
 
 
+async def test_the_port_may_be_a_parameter(postgres_url):
+    port = urlsplit(postgres_url).port
+    url = postgres_url.replace(f":{port}/", "/") + f"?port={port}"
+    assert connecting.connect_options(url)["port"] == port
+    assert await ask(url, "SELECT inet_server_port()") == port
+
+
+@pytest.fixture
+def services(tmp_path, monkeypatch):
+    monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+    return tmp_path / "services"
+
+
+@pytest.mark.parametrize("base", ["postgresql://", "postgresql:///"])
+async def test_a_service_gives_what_the_url_does_not(postgres_url, services, base):
+    at = urlsplit(postgres_url)
+    services.write_text(
+        f"# ours\n[a]\nhost={at.hostname}\nport={at.port}\nuser={at.username}\n"
+        f"password={at.password}\ndbname={at.path[1:]}\napplication_name=50% a\nwork_mem=5MB\n"
+    )
+    query = "SELECT current_setting('application_name') || current_setting('work_mem')"
+    assert await ask(f"{base}?service=a&work_mem=7MB", query) == "50% a7MB"
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (None, "cannot be read"),
+        ("[other]\n", "has no service `a`"),
+        ("password=hunter2\n", "`name=value` lines"),
+        ("[a]\nchannel_binding=require\n", "rejected SSL"),
+    ],
+)
+async def test_a_service_is_never_passed_over(postgres_url, services, text, complaint):
+    if text:
+        services.write_text(text)
+    with pytest.raises(Invalid, match=complaint) as refusal:
+        await start(f"{postgres_url}?service=a")
+    assert "hunter2" not in str(refusal.value)
+
+
 async def test_the_systems_authorities_are_really_asked(tls):
     with pytest.raises(Invalid, match="certificate verify failed"):
         await start(f"{tls[0]}?sslrootcert=system")
