@@ -77,6 +77,10 @@ class Mistakes(list[Problem]):
             self.add(problem)
             return None
 
+    def blame(self, field: str) -> bool:
+        """Whether one of them is in that field, or in a part of it."""
+        return any((problem.field or "").partition(".")[0] == field for problem in self)
+
     def refuse(self) -> None:
         """Raises if there are any."""
         if self:

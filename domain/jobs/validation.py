@@ -121,17 +121,15 @@ def define(
                 given[name] = getattr(defaults, name) if value is None else check(value)
         except Problem as problem:
             found.add(problem)
-    found.refuse()
+    # A field that was refused has its old value here, of which the rules below must not complain.
     job = replace(start, task=task, **given)
-    if job.limit_key is not None and job.limit_name is None:
-        raise Invalid(
-            "`limitKey` needs a `limitName`: name the limit, or clear the key too", field="limitKey"
-        )
-    if job.after and job.schedule.recurring:
-        raise Invalid(
-            "a recurring job cannot have `after`: let it run a task that creates the pipeline",
-            field="after",
-        )
+    if job.limit_key is not None and job.limit_name is None and not found.blame("limitName"):
+        detail = "`limitKey` needs a `limitName`: name the limit, or clear the key too"
+        found.add(Invalid(detail, field="limitKey"))
+    if job.after and job.schedule.recurring and not found.blame("schedule"):
+        detail = "a recurring job cannot have `after`: let it run a task that creates the pipeline"
+        found.add(Invalid(detail, field="after"))
+    found.refuse()
     return job
 
 

@@ -102,7 +102,7 @@ def _checked(body: bytes) -> bytes:
     except RecursionError:
         raise Invalid(TOO_DEEP) from None
     except msgspec.DecodeError as error:
-        raise _not_json(text, str(error)) from None
+        raise not_json(text, str(error)) from None
     return text
 
 
@@ -125,23 +125,26 @@ def _fields(text: bytes) -> dict[str, Raw]:
     except RecursionError:
         raise Invalid(TOO_DEEP) from None
     except msgspec.DecodeError as error:
-        raise _not_json(text, str(error)) from None
+        raise not_json(text, str(error)) from None
 
 
-def _not_json(text: bytes, complaint: str) -> Problem:
+def not_json(text: bytes, complaint: str, what: str = "the body") -> Problem:
+    """Puts msgspec's complaint about `text` in lines and characters."""
     found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", complaint)
     if not found:
         return Unreadable(
             "the JSON ends too soon: look for a missing quote or bracket,"
-            " or for half of a `\\u` surrogate pair"
+            f" or for half of a `\\u` surrogate pair, before {_place(text.rstrip())}"
         )
     before, after = text[: int(found[2])], text[int(found[2]) :]
-    line = before.count(b"\n") + 1
-    column = len(before.rpartition(b"\n")[2].decode(errors="replace")) + 1
     # The text itself is not shown: it may be a secret header.
     advice = ": JSON has no comments" if after[:1] in (b"/", b"#") else ""
     if after.startswith((b"'", "“".encode())):
         advice = ': JSON needs straight double quotes, `"`'
-    return Unreadable(
-        f"the body is not valid JSON at line {line}, column {column} ({found[1]}){advice}"
-    )
+    return Unreadable(f"{what} is not valid JSON at {_place(before)} ({found[1]}){advice}")
+
+
+def _place(before: bytes) -> str:
+    line = before.count(b"\n") + 1
+    column = len(before.rpartition(b"\n")[2].decode(errors="replace")) + 1
+    return f"line {line}, column {column}"
