@@ -33,6 +33,10 @@ class Fields:
     def all(self, name: str) -> list[str]:
         return [value.strip() for field, value in self._pairs if field == name and value.strip()]
 
+    def as_typed(self, name: str) -> str:
+        """With the spaces around it."""
+        return next((value for field, value in self._pairs if field == name), "")
+
     def only(self, *names: str) -> dict[str, str]:
         return {name: self[name] for name in names if self[name]}
 

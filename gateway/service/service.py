@@ -12,6 +12,7 @@ from .bulk.discards import Discards
 from .bulk.erasure import Erasure
 from .bulk.steps import Stepper
 from .creation import Creation
+from .drafts import Drafts
 from .edits import Edits
 from .holds import Holds
 from .limits import Limits
@@ -34,6 +35,7 @@ class Service:
         self.clock = membership.clock
         self.sign_ins = SignIns(db, access)
         self.creation = Creation(db, membership, access)
+        self.drafts = Drafts(db, membership, access)
         self.edits = Edits(db, membership, access, self.creation)
         self.sets = Sets(db, membership, access, self.creation, self.edits)
         stepper = Stepper(db)

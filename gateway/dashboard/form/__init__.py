@@ -1,0 +1,1 @@
+"""The form for a job: its controls, and the ways between their texts and a job."""
