@@ -18,6 +18,7 @@ from ..store import backlog, stats
 from ..store.backlog import Backlog
 from ..store.database import Database
 from ..store.session import Session
+from ..store.stats import PERIOD_SECONDS, SLOT_SECONDS, Key
 from .membership import Membership
 from .scheduler.owner import Owner
 from .supervisor import pause
@@ -35,28 +36,43 @@ def _rest(began: float) -> float:
     return max(COUNT_INTERVAL, COUNT_REST * (time.monotonic() - began))
 
 
+def _start_of(seconds: int, length: int) -> datetime:
+    return datetime.fromtimestamp(seconds - seconds % length, UTC)
+
+
 class Statistician:
     def __init__(self, db: Database, membership: Membership, owner: Owner) -> None:
         self.backlog: list[Backlog] = []  # of the cluster, on one node
         self._db = db
         self._membership = membership
         self._owner = owner
-        self._new: dict[tuple[str, str], Tally] = {}  # by tenant and task
+        self._slot = 0  # its start, in seconds
+        self._new: dict[tuple[int, str, str], Tally] = {}  # by slot, tenant and task
         self._earlier = {WEBHOOK: Tally(), "task": Tally()}
-        self._slots: dict[tuple[str, datetime], tuple[Tally, int]] = {}
-        self._unsaved: set[tuple[str, datetime]] = set()
-        self._unnoted: Counter[str] = Counter()  # the latest backlog, by tenant
+        self._slots: dict[Key, tuple[Tally, int]] = {}
+        self._periods: dict[Key, Counter[int]] = {}
+        self._unsaved_slots: set[Key] = set()
+        self._unsaved_periods: set[Key] = set()
 
     def count(self, session: Session) -> None:
+        if not session.tallies:
+            return
+        slot = self._present_slot()
         for key, tally in session.tallies.items():
-            if (known := self._new.setdefault(key, tally)) is not tally:
+            if (known := self._new.setdefault((slot, *key), tally)) is not tally:
                 known.add(tally)
+
+    def _present_slot(self) -> int:
+        """It never goes back with the clock, or a finished slot would be written over."""
+        now = int(self._membership.clock.seconds())
+        self._slot = max(self._slot, now - now % SLOT_SECONDS)
+        return self._slot
 
     @property
     def totals(self) -> dict[str, Tally]:
         """By kind, since the node started."""
         totals = deepcopy(self._earlier)
-        for (_, task), tally in self._new.items():
+        for (_, _, task), tally in self._new.items():
             totals[kind_of(task)].add(tally)
         return totals
 
@@ -89,9 +105,6 @@ class Statistician:
         began = time.monotonic()
         async with self._db.session() as session:
             self.backlog = await backlog.count_all(session)
-        self._unnoted = Counter()
-        for task in self.backlog:
-            self._unnoted[task.tenant] += task.due
         if (too_many := backlog.is_too_many(self.backlog)) or stored:
             async with self._db.transaction() as session:
                 counts = self.backlog if too_many else []
@@ -99,19 +112,38 @@ class Statistician:
         return too_many
 
     async def _save(self) -> None:
-        backlogs, self._unnoted = +self._unnoted, Counter()
-        now = self._membership.clock.seconds()
-        slot = datetime.fromtimestamp(now - now % stats.SLOT_SECONDS, UTC)
-        self._earlier, new, self._new = self.totals, self._new, {}
-        idle = [((tenant, ""), Tally()) for tenant in backlogs]
-        for (tenant, _), added in (*new.items(), *idle):
-            tally, due = self._slots.get((tenant, slot)) or (Tally(), 0)
-            tally.add(added)
-            self._slots[tenant, slot] = (tally, max(due, backlogs[tenant]))
-            self._unsaved.add((tenant, slot))
-        if self._unsaved:
+        now = self._present_slot()
+        slot, period = _start_of(now, SLOT_SECONDS), _start_of(now, PERIOD_SECONDS)
+        self._add_new()
+        self._note_backlog(slot)
+        if self._unsaved_slots:
+            slots = {key: self._slots[key] for key in self._unsaved_slots}
+            periods = {key: self._periods[key] for key in self._unsaved_periods}
             async with self._db.session() as session:
-                unsaved = {key: self._slots[key] for key in self._unsaved}
-                await stats.save_slots(session, self._membership.node_id, unsaved)
-            self._unsaved.clear()
+                await stats.save_slots(session, self._membership.node_id, slots, periods)
+            self._unsaved_slots.clear()
+            self._unsaved_periods.clear()
         self._slots = {key: sums for key, sums in self._slots.items() if key[1] == slot}
+        self._periods = {key: sums for key, sums in self._periods.items() if key[1] == period}
+
+    def _add_new(self) -> None:
+        self._earlier, new, self._new = self.totals, self._new, {}
+        for (slot, tenant, _), added in new.items():
+            key = tenant, _start_of(slot, SLOT_SECONDS)
+            self._slots.setdefault(key, (Tally(), 0))[0].add(added)
+            self._unsaved_slots.add(key)
+            if added.lateness:
+                key = tenant, _start_of(slot, PERIOD_SECONDS)
+                self._periods.setdefault(key, Counter()).update(added.lateness)
+                self._unsaved_periods.add(key)
+
+    def _note_backlog(self, slot: datetime) -> None:
+        """A count stands until the next, which for a large backlog is several slots later."""
+        by_tenant: Counter[str] = Counter()
+        for task in self.backlog:
+            by_tenant[task.tenant] += task.due
+        for tenant, due in by_tenant.items():
+            tally, noted = self._slots.get((tenant, slot)) or (Tally(), 0)
+            if due > noted:
+                self._slots[tenant, slot] = tally, due
+                self._unsaved_slots.add((tenant, slot))

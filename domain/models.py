@@ -291,6 +291,18 @@ class WorkerInfo(Model):
     started_at: datetime
 
 
+class LimitedBacklog(Model):
+    """The part of a task's backlog that is under a limit, which lets only some of it start."""
+
+    name: Annotated[str, Meta(description="The limit's")]
+    backlog: int
+    ready: Annotated[int, Meta(description="Those that the limit would let start now")]
+    oldest_due_at: datetime
+    per_key: Annotated[bool, Meta(description="Whether what binds is each key's own cap")]
+    allows: Annotated[int, Meta(description="That cap: attempts at once, or starts in `per`")]
+    per: str | None
+
+
 class TaskInfo(Model):
     """A task, with its live workers and this tenant's fires."""
 
@@ -303,10 +315,16 @@ class TaskInfo(Model):
         int, Meta(description="Attempts that run on after their timeout or abort")
     ] = 0
     ready: Annotated[int, Meta(description="Those of the backlog that only lack a slot")] = 0
+    limited: Annotated[
+        list[LimitedBacklog], Meta(description="Under the five limits that hold back the most")
+    ] = []
+    oldest_free_due_at: Annotated[
+        datetime | None, Meta(description="Of the backlog that is under no such limit or hold")
+    ] = None
 
 
 class Lateness(Model):
-    """Seconds from due time to the start of first attempts, estimated from a histogram."""
+    """Seconds from due time to the start of first attempts, to within 3%."""
 
     p50: float | None
     p99: float | None
@@ -343,12 +361,15 @@ class Stats(Model):
     succeeded: int
     failed: int
     skipped: int
-    rate: Annotated[float, Meta(description="Attempts started per second")]
+    rate: Annotated[float, Meta(description="Attempts started per second, over the whole window")]
     lateness: Lateness
     backlog: int
     running: int
     series: list[StatsPoint]
     nodes: list[NodeInfo]
+    current_rate: Annotated[
+        float | None, Meta(description="Attempts started per second, in the last full ten seconds")
+    ] = None
 
 
 class Health(Model):

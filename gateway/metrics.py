@@ -14,7 +14,7 @@ from ..actors.scheduler.reaper import Reaper
 from ..actors.statistician import Statistician, kind_of
 from ..bus.connection import Bus
 from ..config.troubles import CAUSES, Troubles
-from ..domain.firing.tally import LATENESS_BOUNDS
+from ..domain.firing.lateness import COARSE_BOUNDS, coarsened
 from .service.waits import Waits
 
 _STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
@@ -66,9 +66,9 @@ class Metrics(Collector):
         unreadable = CounterMetricFamily(
             "tickwheel_unreadable", "Times that a job was due and could not be read", labels=kind
         )
-        bounds = [*map(str, LATENESS_BOUNDS), "+Inf"]
+        bounds = [*map(str, COARSE_BOUNDS), "+Inf"]
         for name, tally in self._statistician.totals.items():
-            buckets = list(zip(bounds, accumulate(tally.histogram()), strict=True))
+            buckets = list(zip(bounds, accumulate(coarsened(tally.lateness)), strict=True))
             lateness.add_metric([name], buckets, tally.lateness_sum)
             started.add_metric([name], tally.started)
             lost.add_metric([name], tally.lost)

@@ -8,6 +8,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from msgspec import json
+
 from ..domain.firing.lanes import lanes_of_tenant
 from .session import Session
 from .statements import columns, statements_of
@@ -19,6 +21,19 @@ QUICK = 100_000
 LANE_WEIGHT = 50
 
 _ALL_LANES = "", "\x7f"
+_STORED = "due", "ready", "oldest", "oldest_free", "limits"
+
+
+class Limited(NamedTuple):
+    """A task's due fires under a limit that holds some of them back, and the cap that does so."""
+
+    name: str
+    due: int
+    ready: int
+    oldest: datetime
+    per_key: bool
+    allows: int
+    seconds: float | None  # of a rate
 
 
 class Backlog(NamedTuple):
@@ -32,6 +47,11 @@ class Backlog(NamedTuple):
     running: int = 0
     held: int = 0
     lanes: int = 0
+    oldest_free: datetime | None = None  # of those under no hold, and no limit that holds any back
+    limits: str | None = None  # JSON, for `limited`
+
+    def limited(self) -> list[Limited]:
+        return json.decode(self.limits or "[]", type=list[Limited])
 
 
 class LimitUse(NamedTuple):
@@ -52,22 +72,27 @@ async def store_counts(session: Session, backlogs: Sequence[Backlog], valid_for:
     """In place of those before. It needs a transaction."""
     await session.run(SQL["remove_counts"])
     counts = columns([backlog for backlog in backlogs if backlog.due], Backlog)
-    stored = {name: counts[name] for name in ("tenant", "name", "due", "ready", "oldest")}
+    stored = {name: counts[name] for name in ("tenant", "name", *_STORED)}
     await session.run(SQL["store_counts"], **stored, valid_for=valid_for)
 
 
-async def backlog_of(session: Session, tenant: str) -> dict[str, Backlog]:
-    """By task."""
+async def backlog_of(
+    session: Session, tenant: str, *, quick: bool = False
+) -> tuple[dict[str, Backlog], bool]:
+    """By task, and whether the count was cut short.
+
+    Only a `quick` one is: when too many are due, until the statistician has stored its count.
+    """
     lanes = lanes_of_tenant(tenant)
     way = await _way_in(session, lanes)
-    found = {backlog.name: backlog for backlog in await _count(session, lanes, way)}
+    cuts = quick and way == "time"
+    counted = await _count(session, lanes, way, cuts=cuts)
+    found = {backlog.name: backlog for backlog in counted}
     if way is None:
         for row in await session.records(SQL["stored_counts"], tenant=tenant):
             leased = found.get(row["task"]) or Backlog(tenant, row["task"])
-            found[row["task"]] = leased._replace(
-                due=row["due"], ready=row["ready"], oldest=row["oldest"]
-            )
-    return found
+            found[row["task"]] = leased._replace(**{name: row[name] for name in _STORED})
+    return found, cuts and is_too_many(counted)
 
 
 async def use_of_limits(
@@ -82,9 +107,9 @@ async def use_of_limits(
 
 
 async def tasks_of(session: Session, tenant: str) -> list[str]:
-    """Those with a fire that is pending or a head, due or not."""
+    """Those with a job that is scheduled, or a fire that is pending or a head, due or not."""
     low, high = lanes_of_tenant(tenant)
-    return await session.column(SQL["tasks_of"], low=low, high=high)
+    return await session.column(SQL["tasks_of"], tenant=tenant, low=low, high=high)
 
 
 async def overdue_by_task(session: Session, tenant: str) -> dict[str, int]:
@@ -104,8 +129,17 @@ async def _way_in(session: Session, lanes: tuple[str, str]) -> _Way:
 
 
 async def _count(
-    session: Session, lanes: tuple[str, str], way: _Way, limits: Collection[str] | None = None
+    session: Session,
+    lanes: tuple[str, str],
+    way: _Way,
+    limits: Collection[str] | None = None,
+    *,
+    cuts: bool = False,
 ) -> list[Backlog]:
     low, high = lanes
     names = None if limits is None else list(limits)
-    return await session.rows(SQL["count"], Backlog, low=low, high=high, way=way, limits=names)
+    most = {"fires": QUICK, "lanes": QUICK // LANE_WEIGHT}
+    bounds = most if cuts else dict.fromkeys(most)
+    return await session.rows(
+        SQL["count"], Backlog, low=low, high=high, way=way, limits=names, **bounds
+    )

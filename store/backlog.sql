@@ -2,20 +2,22 @@
 
 -- name: count
 -- By tenant and task, or by each of `limits`. Without a `way` in, it counts only what is leased.
+-- It reads at most `fires` due fires, of `lanes` lanes. NULL sets no bound.
 -- Tasks share the room of a key or a limit in proportion to what they have waiting. Their parts are
 -- rounded up, since a task that is told 0 may be given no worker at all.
 WITH by_lane AS (
-    SELECT lane, count(*) AS due, min(due_at) AS oldest, 0 AS running
-    FROM unnest('{pending,head}'::fire_state[]) AS wanted, LATERAL (
-        SELECT lane, due_at FROM fires
-        WHERE :way::text = 'time' AND fence IS NULL AND state = wanted AND due_at <= now()
-          AND lane > :low AND lane < :high
-        UNION ALL
-        SELECT lane, due_at FROM fires
-        WHERE :way = 'lane' AND state <> 'leased' AND state = wanted AND due_at <= now()
-          AND lane > :low AND lane < :high
-        OFFSET 0) due
-    GROUP BY lane
+    (SELECT lane, count(*) AS due, min(due_at) AS oldest, 0 AS running FROM (
+        SELECT due.* FROM unnest('{head,pending}'::fire_state[]) AS wanted, LATERAL (
+            SELECT lane, due_at FROM fires
+            WHERE :way::text = 'time' AND fence IS NULL AND state = wanted AND due_at <= now()
+              AND lane > :low AND lane < :high
+            UNION ALL
+            SELECT lane, due_at FROM fires
+            WHERE :way = 'lane' AND state <> 'leased' AND state = wanted AND due_at <= now()
+              AND lane > :low AND lane < :high
+            OFFSET 0) due
+        LIMIT :fires) due
+    GROUP BY lane LIMIT :lanes)
     UNION ALL
     SELECT lane, count(*) - count(started_at), min(due_at) FILTER (WHERE started_at IS NULL),
         count(started_at)
@@ -39,7 +41,10 @@ WITH by_lane AS (
         sum(held) AS held,
         sum(CASE WHEN key_room < key_wants AND due > held
                  THEN (due - held) * greatest(0, key_room) / key_wants ELSE due - held END) AS wants,
-        least(min(concurrency - limit_running), min(starts)) AS room
+        least(min(concurrency - limit_running), min(starts)) AS room,
+        min(oldest) FILTER (WHERE due > held) AS oldest_unheld,
+        min(starts) AS starts,
+        bool_or(key_room < key_wants AND key_room = key_starts) AS by_key_rate
     FROM within_keys
     LEFT JOIN LATERAL (SELECT * FROM limit_on(lane) WHERE name <> '' OFFSET 0) l ON true,
     LATERAL (SELECT least(key_concurrency - key_running, key_starts) AS key_room) own
@@ -51,8 +56,21 @@ WITH by_lane AS (
 )
 SELECT tenant, subject AS name, sum(due)::bigint AS due, sum(ready)::bigint AS ready,
     min(oldest) AS oldest, sum(running)::bigint AS running, sum(held)::bigint AS held,
-    sum(lanes)::bigint AS lanes
-FROM within_limits GROUP BY tenant, subject;
+    sum(lanes)::bigint AS lanes,
+    min(oldest_unheld) FILTER (WHERE ready = due - held) AS oldest_free,
+    array_to_json((array_agg(bound.by ORDER BY due - held - ready DESC, name)
+        FILTER (WHERE bound.by IS NOT NULL))[1 : 5])::text AS limits
+FROM within_limits w LEFT JOIN LATERAL (
+    -- Which of the limit's four caps binds. The whole limit's do if they cut what the keys allow.
+    SELECT json_build_array(name, due - held, ready::bigint, oldest_unheld, per_key,
+        CASE WHEN per_key AND by_rate THEN key_rate WHEN per_key THEN key_concurrency
+             WHEN by_rate THEN rate ELSE concurrency END,
+        date_part('epoch', CASE WHEN by_rate AND per_key THEN key_per WHEN by_rate THEN per END))
+    FROM limits, LATERAL (SELECT ready >= round(wants, 9) AND coalesce(room > 0, true)) k (per_key),
+    LATERAL (SELECT CASE WHEN per_key THEN by_key_rate ELSE room = starts END) r (by_rate)
+    WHERE ready < due - held AND tenant = w.tenant AND name = w.name LIMIT 1
+) bound (by) ON true
+GROUP BY tenant, subject;
 
 -- name: way_in
 SELECT CASE
@@ -67,18 +85,20 @@ SELECT CASE
 END;
 
 -- name: stored_counts
-SELECT task, due, ready, oldest FROM backlogs WHERE tenant = :tenant;
+SELECT task, due, ready, oldest, oldest_free, limits FROM backlogs WHERE tenant = :tenant;
 
 -- name: remove_counts
 DELETE FROM backlogs WHERE tenant > '';
 
 -- name: store_counts
-INSERT INTO backlogs
+INSERT INTO backlogs (tenant, task, due, ready, oldest, oldest_free, limits, valid_until)
 SELECT *, now() + :valid_for::float8 * interval '1s' FROM unnest(
-    :tenant::text[], :name::text[], :due::bigint[], :ready::bigint[], :oldest::timestamptz[])
+    :tenant::text[], :name::text[], :due::bigint[], :ready::bigint[], :oldest::timestamptz[],
+    :oldest_free::timestamptz[], :limits::text[])
 ON CONFLICT DO NOTHING;
 
 -- name: tasks_of
+-- A follower has no fire yet, and a paused job may have one that a trigger made.
 WITH RECURSIVE found (state, task) AS (
     SELECT wanted, '' COLLATE "C" FROM unnest('{pending,head}'::fire_state[]) AS wanted
     UNION ALL
@@ -87,8 +107,14 @@ WITH RECURSIVE found (state, task) AS (
         WHERE state <> 'leased' AND state = found.state
           AND lane > :low || found.task || '!' AND lane < :high
         ORDER BY lane LIMIT 1) following
+), scheduled (task) AS (
+    SELECT '' COLLATE "C"
+    UNION ALL
+    SELECT following.task FROM scheduled, LATERAL (
+        SELECT task FROM jobs WHERE tenant = :tenant AND status = 'SCHEDULED' AND task > scheduled.task
+        ORDER BY task LIMIT 1) following
 )
-SELECT DISTINCT task FROM found WHERE task <> '';
+SELECT task FROM found WHERE task <> '' UNION SELECT task FROM scheduled WHERE task <> '';
 
 -- name: overdue_by_task
 SELECT split_part(lane, ' ', 2) AS task, count(*) FROM leases f

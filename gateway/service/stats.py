@@ -1,21 +1,40 @@
 """Answers "why has this not run?" for a whole tenant: its tasks, workers, backlog and lateness."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
+from typing import NamedTuple
 
 from ...actors.membership import Membership
 from ...domain.callers import Call
-from ...domain.firing.tally import quantile
-from ...domain.models import Lateness, NodeInfo, Page, Stats, StatsPoint, TaskInfo, WorkerInfo
+from ...domain.firing.lateness import quantile
+from ...domain.models import (
+    Lateness,
+    LimitedBacklog,
+    NodeInfo,
+    Page,
+    Stats,
+    StatsPoint,
+    TaskInfo,
+    WorkerInfo,
+)
 from ...domain.problems import Invalid
 from ...domain.requests import StatsQuery
 from ...domain.timing.durations import format_duration, parse_duration
 from ...store import backlog, stats
-from ...store.backlog import Backlog
+from ...store.backlog import Backlog, Limited
 from ...store.database import Database
+from ...store.stats import PERIOD_SECONDS, SLOT_SECONDS, Step
 
 POINTS = 60
+# By this many seconds after its end, every node has saved a slot.
+_SAVED = 2
+
+
+class Survey(NamedTuple):
+    tasks: list[TaskInfo]
+    cut: bool  # more is due than the tasks say
 
 
 class Statistics:
@@ -24,12 +43,15 @@ class Statistics:
         self._membership = membership
 
     async def tasks(self, call: Call) -> Page[TaskInfo]:
-        """Those that the tenant has fires for, and those with a live worker that it may use."""
+        return Page(items=(await self.survey(call, quick=False)).tasks, next_cursor=None)
+
+    async def survey(self, call: Call, *, quick: bool = True) -> Survey:
+        """The tasks of the tenant's jobs, and those with a live worker that it may use."""
         caller, roster = call.caller, self._membership.roster
         names = {task for task in roster.executors if caller.tasks is None or task in caller.tasks}
         async with self._db.session() as session:
             names.update(await backlog.tasks_of(session, caller.tenant))
-            backlogs = await backlog.backlog_of(session, caller.tenant)
+            backlogs, cut = await backlog.backlog_of(session, caller.tenant, quick=quick)
             overdue = await backlog.overdue_by_task(session, caller.tenant)
         items = []
         for task in sorted(names | backlogs.keys()):
@@ -47,27 +69,36 @@ class Statistics:
                     oldest_due_at=counts.oldest,
                     overdue=overdue.get(task, 0),
                     ready=counts.ready,
+                    limited=list(map(_limited, counts.limited())),
+                    oldest_free_due_at=counts.oldest_free,
                 )
             )
-        return Page(items=items, next_cursor=None)
+        return Survey(items, cut)
 
-    async def stats(self, call: Call, query: StatsQuery) -> Stats:
+    async def stats(self, call: Call, query: StatsQuery, survey: Survey | None = None) -> Stats:
+        """A `survey` spares counting the backlog again."""
         window = parse_duration(query.window, "window")
         if not timedelta(minutes=1) <= window <= timedelta(days=1):
             raise Invalid("`window` must be from 1m to 1d", field="window")
-        slots = int(window.total_seconds()) // stats.SLOT_SECONDS
-        step = -(-slots // POINTS) * stats.SLOT_SECONDS
-        now = self._membership.clock.seconds()
-        count = -(-slots * stats.SLOT_SECONDS // step)
+        slots = int(window.total_seconds()) // SLOT_SECONDS
+        step = -(-slots // POINTS) * SLOT_SECONDS
+        if step > PERIOD_SECONDS:
+            step += -step % PERIOD_SECONDS
+        tenant, now = call.caller.tenant, self._membership.clock.seconds()
+        count = -(-slots * SLOT_SECONDS // step)
         start = int(now // step - count + 1) * step
+        last_full_slot = _time(int((now - _SAVED) // SLOT_SECONDS - 1) * SLOT_SECONDS)
         async with self._db.session() as session:
-            rows = await stats.slots_since(session, call.caller.tenant, _time(start))
-            backlogs = (await backlog.backlog_of(session, call.caller.tenant)).values()
+            steps = await stats.steps_since(session, tenant, _time(start), step)
+            lately = await stats.started_in(session, tenant, last_full_slot)
+            if survey:
+                counts = [(task.backlog, task.running) for task in survey.tasks]
+            else:
+                backlogs, _ = await backlog.backlog_of(session, tenant)
+                counts = [(task.due, task.running) for task in backlogs.values()]
 
-        steps: list[list[stats.Slot]] = [[] for _ in range(count)]
-        for row in rows:
-            steps[min(int(row.at.timestamp() - start) // step, count - 1)].append(row)
-        total = _point(start, rows)
+        times = [_time(start + n * step) for n in range(count)]
+        total = _point(times[0], _sum(list(steps.values())))
         return Stats(
             window=format_duration(window),
             step=format_duration(timedelta(seconds=step)),
@@ -77,10 +108,11 @@ class Statistics:
             skipped=total.skipped,
             rate=round(total.started / (now - start), 3),
             lateness=total.lateness,
-            backlog=sum(task.due for task in backlogs),
-            running=sum(task.running for task in backlogs),
-            series=[_point(start + n * step, step_rows) for n, step_rows in enumerate(steps)],
+            backlog=sum(due for due, _ in counts),
+            running=sum(running for _, running in counts),
+            series=[_point(at, steps.get(at, Step())) for at in times],
             nodes=self.nodes(),
+            current_rate=lately / SLOT_SECONDS,
         )
 
     def nodes(self) -> list[NodeInfo]:
@@ -100,19 +132,40 @@ def _time(seconds: int) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _point(start: int, rows: list[stats.Slot]) -> StatsPoint:
-    histogram = [
-        sum(counts) for counts in zip_longest(*(row.lateness for row in rows), fillvalue=0)
-    ]
-    backlogs: Counter[datetime] = Counter()  # each node counts its own buckets
-    for row in rows:
-        backlogs[row.at] += row.backlog
+def _limited(part: Limited) -> LimitedBacklog:
+    return LimitedBacklog(
+        name=part.name,
+        backlog=part.due,
+        ready=part.ready,
+        oldest_due_at=part.oldest,
+        per_key=part.per_key,
+        allows=part.allows,
+        per=format_duration(timedelta(seconds=part.seconds)) if part.seconds else None,
+    )
+
+
+def _sum(steps: Sequence[Step]) -> Step:
+    fine: Counter[int] = Counter()
+    for step in steps:
+        fine.update(step.fine)
+    return Step(
+        started=sum(step.started for step in steps),
+        succeeded=sum(step.succeeded for step in steps),
+        failed=sum(step.failed for step in steps),
+        skipped=sum(step.skipped for step in steps),
+        fine=fine,
+        coarse=list(map(sum, zip_longest(*(step.coarse for step in steps), fillvalue=0))),
+    )
+
+
+def _point(at: datetime, step: Step) -> StatsPoint:
+    p50, p99 = (quantile(step.fine, step.coarse, share) for share in (0.5, 0.99))
     return StatsPoint(
-        at=_time(start),
-        started=sum(row.started for row in rows),
-        succeeded=sum(row.succeeded for row in rows),
-        failed=sum(row.failed for row in rows),
-        skipped=sum(row.skipped for row in rows),
-        backlog=max(backlogs.values(), default=0),
-        lateness=Lateness(p50=quantile(histogram, 0.5), p99=quantile(histogram, 0.99)),
+        at=at,
+        started=step.started,
+        succeeded=step.succeeded,
+        failed=step.failed,
+        skipped=step.skipped,
+        backlog=step.backlog,
+        lateness=Lateness(p50=p50, p99=p99),
     )

@@ -63,6 +63,7 @@ async def remove_dead_letters(steps: Steps, kept: timedelta) -> None:
 
 async def remove_stats(steps: Steps) -> None:
     await _remove(steps, SQL["remove_stats"], _STATS_KEPT)
+    await _remove(steps, SQL["remove_lateness_periods"], _STATS_KEPT)
 
 
 async def remove_departed(steps: Steps) -> None:

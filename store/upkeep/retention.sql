@@ -68,6 +68,15 @@ DELETE FROM stats WHERE ctid = ANY (ARRAY(
     LIMIT :step))
 RETURNING true;
 
+-- name: remove_lateness_periods
+DELETE FROM lateness_periods WHERE ctid = ANY (ARRAY(
+    SELECT old.ctid FROM tenants, LATERAL (
+        SELECT ctid FROM lateness_periods
+        WHERE tenant = tenants.name AND at < now() - :kept::interval
+        ORDER BY at LIMIT :step FOR UPDATE SKIP LOCKED) old
+    LIMIT :step))
+RETURNING true;
+
 -- name: remove_nodes
 DELETE FROM nodes WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM nodes WHERE lease_until < now() - :kept::interval

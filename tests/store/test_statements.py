@@ -12,7 +12,7 @@ from tickwheel.cli.embedded.binaries import find_postgres
 from tickwheel.store.jobs.definitions import COLUMNS, POLICY
 from tickwheel.store.session import rows_as
 from tickwheel.store.statements import Statement, listed, statements_of
-from tickwheel.store.stats import Slot
+from tickwheel.store.stats import Step
 
 FILES = [file for file in (CHECKOUT / "store").rglob("*.sql") if file.parent.name != "migrations"]
 NAMES = {"definition": ", ".join(COLUMNS), "policy": ", ".join(POLICY), "partition": "job_runs"}
@@ -60,9 +60,9 @@ def test_a_missing_or_surplus_value_is_refused(values):
 
 
 async def test_columns_in_another_order_are_refused(idle):
-    swapped = ", ".join(f"0 AS {name}" for name in reversed(Slot._fields))
-    with pytest.raises(TypeError, match="not the fields of Slot"):
-        rows_as(Slot, await idle.sql(f"SELECT {swapped}"))
+    swapped = ", ".join(f"0 AS {name}" for name in reversed(Step._fields))
+    with pytest.raises(TypeError, match="not the fields of Step"):
+        rows_as(Step, await idle.sql(f"SELECT {swapped}"))
 
 
 async def test_an_array_as_text_arrives_as_it_was(idle):

@@ -144,6 +144,7 @@ async def test_a_job_keeps_its_latest_events_and_all_recent_ones(idle):
     [
         ("idempotency_keys", "idempotency_keys", "'acme', n, '', NULL, at", "1s", "-1h"),
         ("stats", "stats", "at, 'acme', n, 0, 0, 0, 0, 0, '{}'", "26h", "24h"),
+        ("stats", "lateness_periods", "at, 'acme', n, '{}', '{}'", "26h", "24h"),
         ("departed", "nodes", "n, '{}', 0, 0, at, at, 6", "2h", "1min"),
         ("departed", "executors", "n, '{}', 1, at, at", "2h", "1min"),
     ],

@@ -1,5 +1,7 @@
 """Why has this not run? `waitingFor`, warnings, tasks and stats."""
 
+import pytest
+
 from tests.support.installation import FAILURE, eventually
 from tests.support.tasks import Task, no_fires_left, refusal
 
@@ -62,6 +64,8 @@ async def test_tasks_show_their_workers_and_this_tenants_backlog(tw):
         "backlog": 3,
         "running": 0,
         "oldestDueAt": jobs[-1]["nextRunAt"],
+        "oldestFreeDueAt": jobs[-1]["nextRunAt"],
+        "limited": [],
     }
     assert (tasks["t"]["backlog"], tasks["t"]["running"]) == (3, 2)
     assert [(w["workerId"], w["concurrency"]) for w in tasks["t"]["workers"]] == [
@@ -91,3 +95,30 @@ async def test_stats_add_up_what_all_nodes_did_for_the_tenant(tw):
     assert [node["buckets"] for node in stats["nodes"]] == [128, 128]
     assert (await other.get("/v1/stats"))["lateness"] == {"p50": None, "p99": None}
     assert await refusal(tw, "GET", "/v1/stats?window=2d") == (422, "invalid")
+
+
+async def test_lateness_is_right_in_every_window_beside_what_a_release_stored(tw):
+    await tw.create_many([{"type": "t"}] * 10)
+    await tw.sql("UPDATE fires SET due_at = now() - interval '72s'")
+    await tw.executor({"t": Task()})
+    await no_fires_left(tw)
+    rows = await tw.sql("SELECT started_at - scheduled_for AS wait FROM job_runs")
+    low, high = 72, 72 + max(row["wait"] for row in rows).total_seconds()
+
+    async def counted():
+        return (await tw.get("/v1/stats"))["started"] == 10
+
+    await eventually(counted)
+    for window in ("10m", "1h", "5h", "6h", "7h", "1d"):
+        stats = await tw.get("/v1/stats", window=window)
+        assert low * 0.97 < stats["lateness"]["p50"] <= stats["lateness"]["p99"] < high * 1.03
+        assert all(bool(p["started"]) == bool(p["lateness"]["p50"]) for p in stats["series"])
+
+    await tw.sql(
+        """INSERT INTO stats SELECT now() - interval '2h', 'acme', node, 10, 10, 0, 0, 4, '{0,10}'
+        FROM unnest('{a,b}'::text[]) AS node"""
+    )
+    stats = await tw.get("/v1/stats", window="1d")
+    assert (stats["started"], stats["lateness"]["p50"]) == (30, pytest.approx(0.00425, abs=1e-4))
+    assert low * 0.97 < stats["lateness"]["p99"] < high * 1.03
+    assert next(point["backlog"] for point in stats["series"] if point["started"]) == 8
