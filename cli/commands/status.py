@@ -7,8 +7,10 @@ import msgspec
 
 from ...domain.ids import BUCKETS
 from ...domain.models import Stats, TaskInfo
-from ...domain.text.diagnosis import Finding, of_tasks
-from ...domain.text.phrases import relative, span
+from ...domain.text.diagnosis import Finding
+from ...domain.text.figures import figure, measured
+from ...domain.text.phrases import relative
+from ...domain.text.task_warnings import of_tasks
 from ..connection import Exit, connect, holds_of
 from ..job_report import show_findings
 from ..output import json_option, show_fields, show_json, show_table
@@ -29,12 +31,12 @@ def status(context: click.Context, window: str, as_json: bool) -> None:
 
     Exits with 7 if fires cannot start: no node schedules, a task that is due has no worker, or
     NATS or Postgres will not take them. Also if an attempt runs on after its timeout or abort.
-    A hold is no fault.
+    A hold or a full limit is no fault, and nor is a missing worker while nothing is due.
     """
     client = connect()
     stats, tasks, now = client.stats(window), client.tasks(), datetime.now(UTC)
     holds = holds_of(client)
-    findings = of_tasks(tasks, holds, stats.nodes, now)
+    findings = [warning.finding for warning in of_tasks(tasks, holds, stats.nodes, now)]
     healthy = all(finding.tone != "bad" for finding in findings)
     if as_json:
         problems = [f"{finding.headline}. {finding.detail}" for finding in findings]
@@ -51,13 +53,16 @@ def status(context: click.Context, window: str, as_json: bool) -> None:
 
 def _show_figures(url: str, stats: Stats) -> None:
     p50, p99 = stats.lateness.p50, stats.lateness.p99
+    # A node of 0.1.0 does not give it.
+    rate = "" if stats.current_rate is None else f", {figure(stats.current_rate)} starts a second"
     show_fields(
         {
             "URL": url,
-            "Now": f"{stats.running:,} running, {stats.backlog:,} due and not started",
-            f"Last {stats.window}": f"{stats.started:,} started ({stats.rate:g} a second), "
+            "Now": f"{stats.running:,} running, {stats.backlog:,} due and not started{rate}",
+            f"Last {stats.window}": f"{stats.started:,} started "
+            f"({stats.rate:g} a second on average), "
             f"{stats.succeeded:,} succeeded, {stats.failed:,} failed, {stats.skipped:,} skipped",
-            "Lateness": None if p50 is None else f"p50 {span(p50)}, p99 {span(p99)}",
+            "Lateness": None if p50 is None else f"p50 {measured(p50)}, p99 {measured(p99)}",
         }
     )
 

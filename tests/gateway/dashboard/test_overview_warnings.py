@@ -1,0 +1,116 @@
+"""Each cause of waiting has its own warning, which links to the jobs concerned."""
+
+import html
+import re
+from urllib.parse import parse_qsl
+
+import pytest
+
+from tests.gateway.dashboard.looking import LATER
+from tests.support.command_line import tickwheel
+from tests.support.installation import eventually
+from tests.support.pipelines import after
+from tests.support.tasks import Task
+from tickwheel.store import backlog
+
+
+async def warnings(visitor, path="/ui/"):
+    """The text of each, with the filters of its link to jobs."""
+    found = []
+    for block in re.findall(
+        r'<div id="warning-.*?</div>.*?</div>', (await visitor.get(path)).html, re.S
+    ):
+        link = re.search(r'href="/ui/jobs\?([^"]*)"', block)
+        text = " ".join(html.unescape(re.sub("<[^>]*>", "", block)).split())
+        found.append((text, link and dict(parse_qsl(html.unescape(link[1])))))
+    return found
+
+
+async def age(tw):
+    await tw.sql("UPDATE fires SET due_at = due_at - interval '1min' WHERE started_at IS NULL")
+
+
+@pytest.mark.parametrize(
+    ("limit", "cap"),
+    [
+        ({"concurrency": 1, "rate": 50, "per": "1h"}, "It allows 1 at once"),
+        ({"concurrency": 9, "rate": 1, "per": "1h"}, "It allows 1 start in 1h"),
+        ({"concurrency": 9, "perKey": {"concurrency": 1}}, "It allows each key 1 at once"),
+        ({"perKey": {"rate": 1, "per": "1h"}}, "It allows each key 1 start in 1h"),
+    ],
+)
+async def test_a_full_limit_is_named_with_the_cap_that_binds(tw, visitor, limit, cap):
+    await tw.executor({"t": (task := Task(held=True))})
+    await tw.put("/v1/limits/few", limit)
+    await tw.create_many([{"type": "t", "limitName": "few", "limitKey": "k"}] * 4)
+    await task.started(1)
+    await age(tw)
+
+    for path in ("/ui/", "/ui/tasks"):
+        ((text, jobs),) = await warnings(visitor, path)
+        assert text.startswith(f"t waits for the limit few 3 due, the oldest for 1 min. {cap}")
+        assert jobs == {"type": "t", "limitName": "few", "waitingFor": "any"}
+    status = await tickwheel(tw.url, tw.key, "status")
+    assert "`t` waits for the limit `few`" in status.output
+    assert "behind" not in status.output
+
+
+async def test_busy_workers_are_blamed_and_not_a_limit_that_has_room(tw, visitor):
+    await tw.executor({"hog": (hog := Task(held=True)), "t": Task()}, concurrency=2)
+    await tw.create_many([{"type": "hog"}] * 2)
+    await hog.started(2)
+    await tw.put("/v1/limits/few", {"concurrency": 3})
+    await tw.create_many([{"type": "t", "limitName": "few"}] * 5)
+    await age(tw)
+
+    ((text, jobs),) = await warnings(visitor)
+
+    assert text.startswith("t waits for a free slot 5 due")
+    assert "2 of hog" in text
+    assert jobs == {"type": "t", "waitingFor": "capacity"}
+
+
+async def test_a_stopped_worker_is_mentioned_before_anything_is_due(tw, visitor):
+    worker = await tw.executor({"report": Task(), "mail": Task(), "unused": Task()})
+    await tw.create(**LATER, name="first")
+    await tw.create(**after("first", type="mail"))
+    await eventually(lambda: len(tw.nodes[0].subject.membership.roster.executors) == 4)
+    assert await warnings(visitor) == []
+
+    await worker.stop()
+
+    found = await eventually(lambda: warnings(visitor))
+    assert [jobs for _, jobs in found] == [
+        {"type": task, "status": "SCHEDULED"} for task in ("mail", "report")
+    ]
+    assert found[1][0].startswith("No worker offers report Nothing is due yet")
+    assert "No worker offers `report`" in (await tickwheel(tw.url, tw.key, "status")).output
+    await tw.create(type="report")
+    assert (await warnings(visitor))[0][1] == {"type": "report", "waitingFor": "worker"}
+    await tw.put("/v1/holds/report", {})
+    text, jobs = (await warnings(visitor))[0]
+    assert text.startswith("report is on hold 1 due.")
+    assert jobs == {"type": "report", "waitingFor": "any"}
+
+
+async def test_a_large_backlog_is_cut_short_until_its_count_is_stored(tw, visitor, monkeypatch):
+    await tw.stop_nodes()
+    monkeypatch.setattr(backlog, "QUICK", 200)
+    await tw.start_node(roles="gateway")
+    await tw.put("/v1/limits/few", {"rate": 1, "per": "1h"})
+    await tw.create_many([{"type": "t", "limitName": "few", "limitKey": f"{n}"} for n in range(30)])
+    await age(tw)
+
+    text = (await visitor.get("/ui/")).text
+    assert "still being counted" in text
+    assert "4 or more due now" in text
+    assert (await tw.get("/v1/stats"))["backlog"] == 30
+
+    await tw.start_node(roles="scheduler")
+    await tw.executor({"t": Task()})
+
+    async def names_the_limit():
+        text = (await visitor.get("/ui/")).text
+        return "t waits for the limit few 29 due" in text and "still being" not in text
+
+    await eventually(names_the_limit)
