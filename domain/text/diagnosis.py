@@ -1,7 +1,7 @@
-"""Says in a sentence why a job has not run, and what is wrong with a tenant's tasks."""
+"""Says in a sentence why a job has not run."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
 from ..firing.retries import SNOOZED
@@ -19,10 +19,7 @@ from ..models import (
     TaskInfo,
 )
 from ..problems import quoted
-from .phrases import counted, relative, span
-
-# With workers there, a backlog younger than this is a burst being worked off.
-_BEHIND = timedelta(seconds=10)
+from .phrases import counted, relative
 
 _OVERDUE = "It runs on after its timeout or abort. The worker's log shows where it hangs."
 
@@ -42,38 +39,6 @@ _NO_SCHEDULER = Finding(
     "Nothing starts until one does: run `tickwheel serve` with `scheduler` among its roles.",
     see="workers",
 )
-
-
-def of_tasks(
-    tasks: Sequence[TaskInfo], holds: Sequence[Hold], nodes: Sequence[NodeInfo], now: datetime
-) -> list[Finding]:
-    """The worst first. That a task on hold has a backlog, or no worker, is no fault."""
-    findings = _held_up(nodes) + ([] if _is_scheduling(nodes) else [_NO_SCHEDULER])
-    for task in tasks:
-        if task.overdue:
-            headline = f"{counted(task.overdue, 'attempt')} of `{task.name}` will not stop"
-            findings.append(Finding("bad", headline, _OVERDUE, see="jobs", task=task.name))
-    free = [task for task in tasks if not holds_on(task.name, holds)]
-    waiting = [(task, task.oldest_due_at) for task in free if task.oldest_due_at]
-    for task, oldest in sorted(waiting, key=lambda pair: (bool(pair[0].workers), pair[1])):
-        waited = span(max(0, (now - oldest).total_seconds()))
-        due = f"{task.backlog:,} due, the oldest for {waited}."
-        if not task.workers:
-            headline = f"No worker offers `{task.name}`"
-            findings.append(
-                Finding("bad", headline, f"{due} {_mend(task.name)}", see="jobs", task=task.name)
-            )
-        elif now - oldest > _BEHIND:
-            findings.append(
-                Finding(
-                    "warn",
-                    f"`{task.name}` is behind",
-                    f"{due} {_slots(task)}",
-                    see="jobs",
-                    task=task.name,
-                )
-            )
-    return findings + [_on_hold(hold, now) for hold in holds]
 
 
 def waiting_reason(job: Job) -> str | None:
