@@ -1,7 +1,7 @@
 """Turns the filters and cursors of list requests into what the store takes."""
 
 import base64
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from datetime import datetime
 from typing import Annotated, TypeVar
 
@@ -9,17 +9,19 @@ import msgspec
 from msgspec import Meta
 
 from ...domain.callers import Call
-from ...domain.ids import BUCKETS, from_microseconds, microseconds
+from ...domain.claiming.roster import Roster
+from ...domain.ids import BUCKETS, as_uuid, from_microseconds, microseconds
 from ...domain.jobs.checks import check_name
+from ...domain.jobs.search import JobSearch
 from ...domain.jobs.validation import check_task, check_text, parse_labels
 from ...domain.models import Alert, Hold, Limit, Page, TaskInfo
-from ...domain.problems import Invalid
+from ...domain.problems import Invalid, quoted
 from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from ...domain.timing.times import LATEST, parse_time
 from ...store.jobs.definitions import label_texts
 from ...store.jobs.history import RunFilter
-from ...store.lists.conditions import JobFilter
-from ...store.lists.orders import BY_DUE_TIME, BY_NAME, NEWEST, Order, Place
+from ...store.lists.conditions import JobFilter, Wait
+from ...store.lists.orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, NEWEST, Order, Place
 from ...store.session import Session
 from .lookup import job_id_of
 
@@ -88,15 +90,34 @@ def job_order(query: JobQuery, wanted: JobFilter) -> Order:
     return BY_NAME if wanted.name_prefix is not None or wanted.name_part else NEWEST
 
 
+def searched(call: Call, search: JobSearch, roster: Roster) -> tuple[JobFilter, Order]:
+    """Jobs with a due fire go by how long it has waited, unless something else sets the order."""
+    wanted = job_filter(search)._replace(ids=job_ids_of(search.job_id))
+    order = job_order(search, wanted)
+    if search.waiting_for:
+        wait = Wait(search.waiting_for, call.caller.tenant, list(roster.executors))
+        wanted = wanted._replace(wait=wait)
+        if wait.is_due and order is NEWEST and not search.order:
+            order = BY_FIRST_FIRE
+    return wanted, order
+
+
+def job_ids_of(texts: Sequence[str]) -> list[str]:
+    for text in texts:
+        if not as_uuid(text):
+            raise Invalid(f"`jobId` must be a job's id, not {quoted(text)}", field="jobId")
+    return list(dict.fromkeys(text.strip().lower() for text in texts))
+
+
 def job_cursor(order: Order, place: Place) -> str:
     *key, job_id = place
-    if order is BY_DUE_TIME:
+    if order.is_by_time:
         key[0] = microseconds(key[0])
     return cursor_of(job_id, *key or [""])
 
 
 def job_place(order: Order, cursor: str | None) -> Place | None:
-    if order is BY_DUE_TIME:
+    if order.is_by_time:
         due = position_of(cursor, tuple[JobId, _DueTime, _Lane, _Bucket])
         return due and (from_microseconds(due[1]), due[2], due[3], due[0])
     last = position_of(cursor, tuple[JobId, Name])

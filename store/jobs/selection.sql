@@ -19,3 +19,7 @@ SELECT id::text FROM (
     (SELECT job_id FROM former_names WHERE tenant = :tenant AND name = :name AND job_id < :before
      ORDER BY name DESC, job_id DESC LIMIT :most)
 ) named ORDER BY named.id DESC LIMIT :most;
+
+-- name: running_among
+SELECT count(*) FROM unnest(:job_ids::uuid[]) AS wanted (id)
+WHERE EXISTS (SELECT FROM fires WHERE job_id = wanted.id AND started_at IS NOT NULL OFFSET 0);

@@ -7,7 +7,20 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from ..statements import Parameters
+from ...domain.firing.lanes import lanes_of_tenant
+from ..statements import Parameters, statements_of
+
+SQL = statements_of(__file__)
+
+
+class Wait(NamedTuple):
+    reason: str  # that of a job's `waiting`, or `any` for a due fire that has not started
+    tenant: str
+    served: Sequence[str]  # the tasks that have a live executor
+
+    @property
+    def is_due(self) -> bool:
+        return self.reason not in ("retry", "jobs")
 
 
 class JobFilter(NamedTuple):
@@ -24,6 +37,8 @@ class JobFilter(NamedTuple):
     # Whether a fire that has just fallen due waits depends on workers and limits. Such a job passes
     # for either value, and the caller decides.
     waiting: bool | None = None
+    wait: Wait | None = None
+    ids: Sequence[str] = ()
 
     def has_only(self, *fields: str) -> bool:
         return all(getattr(self, name) in (None, (), []) for name in {*self._fields} - {*fields})
@@ -47,6 +62,40 @@ def matches(p: Parameters, wanted: JobFilter) -> str:
             OR EXISTS (
                 SELECT FROM followers WHERE tenant = jobs.tenant AND job_id = jobs.id OFFSET 0))"""
         conditions.append(waits if wanted.waiting else f"NOT ({waits})")
+    if wanted.wait:
+        conditions += ["status = 'SCHEDULED'", _job_waits(p, wanted.wait)]
+    return all_of(conditions)
+
+
+def _job_waits(p: Parameters, wait: Wait) -> str:
+    if wait.reason == "any":
+        due = f"{fire_waits()} AND due_at <= now()"
+        return f"EXISTS (SELECT FROM fires WHERE job_id = jobs.id AND {due} OFFSET 0)"
+    low, high = (p(bound, "text") for bound in lanes_of_tenant(wait.tenant))
+    reason = SQL["waiting_reason"].filled(
+        served=p(wait.served, "text[]"),
+        # It names nothing of the job, and so runs once for all.
+        leases=SQL["leases_by_rule"].filled(low=low, high=high).text,
+        job_id="jobs.id",
+        job_lane="jobs.lane",
+        **{column: f"jobs.{column}" for column in ("tenant", "task", "limit_name")},
+    )
+    return f"({reason.text}) = {p(wait.reason, 'text')}"
+
+
+def lane_matches(p: Parameters, wanted: JobFilter) -> str:
+    """As much of `matches` as a fire's lane tells at a glance. The task is left to its bounds."""
+    conditions, limit = [], "split_part(lane, ' ', 4)"
+    if wanted.limit_name:
+        conditions.append(f"{limit} = {p(wanted.limit_name, 'text')}")
+    if (wait := wanted.wait) and wait.reason in ("worker", "limit", "capacity"):
+        served = f"split_part(lane, ' ', 2) = ANY ({p(wait.served, 'text[]')})"
+        conditions.append(f"NOT ({served})" if wait.reason == "worker" else served)
+        if wait.reason == "limit":
+            conditions.append(f"{limit} <> ''")
+    elif wait and wait.reason == "hold":
+        held = f"ARRAY(SELECT task FROM holds WHERE tenant = {p(wait.tenant, 'text')})"
+        conditions.append(f"{held} && ARRAY['*', split_part(lane, ' ', 2)]")
     return all_of(conditions)
 
 

@@ -20,10 +20,11 @@ def findings(
     jobs: int,
     room: int,
 ) -> str:
-    """A WITH clause that has `page` and `reached`.
+    """A WITH clause that has `found`, `page` and `reached`.
 
-    `page` is the ids of at most `jobs`, cut short once they fill `room` bytes. `reached` is one
-    row: their `bytes`, and the `place` to go on from, which is NULL at the end of the list.
+    `page` is the ids of at most `jobs`, cut short once they fill `room` bytes. `found` marks them
+    as `fits`, and has each one's `number` and `status`. `reached` is one row: their `bytes`, and
+    the `place` to go on from, which is NULL at the end of the list.
 
     A job's place is worked out from the job, not taken from the fire that led to it. So of all the
     steps that meet one of its fires, exactly one has the job.
@@ -40,8 +41,8 @@ def findings(
         walked AS MATERIALIZED ({step.candidates}),
         stop AS MATERIALIZED ({stop}),
         matched AS (
-            SELECT {key}, size FROM (
-                SELECT candidate.job_id, own.*, job.size
+            SELECT {key}, size, status FROM (
+                SELECT candidate.job_id, own.*, job.size, job.status
                 FROM (SELECT DISTINCT job_id FROM walked ORDER BY job_id DESC) candidate, LATERAL (
                     SELECT id, name, status, {_SIZE} AS size FROM jobs
                     WHERE id = candidate.job_id AND coalesce(tenant = {p(tenant, "text")})

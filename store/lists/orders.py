@@ -24,6 +24,10 @@ class Order(NamedTuple):
     def key(self) -> str:
         return ", ".join(self.types)
 
+    @property
+    def is_by_time(self) -> bool:
+        return "due_at" in self.types
+
     def sorting(self) -> str:
         way = " DESC" if self.descending else ""
         return ", ".join(column + way for column in self.types)
@@ -39,9 +43,14 @@ NEWEST = Order({"job_id": "uuid"}, (LAST_ID,), "SELECT", descending=True)
 BY_NAME = Order(
     {"name": "text", "job_id": "uuid"}, ("", FIRST_ID), "SELECT job.name WHERE job.name IS NOT NULL"
 )
+_JOB = {"job_id": "job.id", "status": "job.status"}
+_NEXT_OF_HEAD = SQL["next_of_head"].filled(**_JOB).text
+_FIRST_FIRE = SQL["first_fire"].filled(**_JOB).text
 # Jobs that are due together go as `fires_by_time` has them, so a million need no sorting.
 BY_DUE_TIME = Order(
     {"due_at": "timestamptz", "lane": "text", "bucket": "smallint", "job_id": "uuid"},
     (EARLIEST, "", 0, FIRST_ID),
-    SQL["next_due"].filled(job_id="job.id", status="job.status").text,
+    f"({_NEXT_OF_HEAD}) UNION ALL ({_FIRST_FIRE}) LIMIT 1",
 )
+# A recurring job's `nextRunAt` lies ahead even while an earlier fire of it waits. Here that counts.
+BY_FIRST_FIRE = BY_DUE_TIME._replace(key_of_job=_FIRST_FIRE)

@@ -10,9 +10,17 @@ from typing import NamedTuple
 
 from ...domain.firing.lanes import lane_of
 from ..session import Session
-from ..statements import Parameters, statements_of
-from .conditions import JobFilter, all_of, fire_waits, matches, name_matches, own_columns_match
-from .orders import BY_DUE_TIME, BY_NAME, FIRST_ID, NEWEST, Order, Place
+from ..statements import Parameters, listed, statements_of
+from .conditions import (
+    JobFilter,
+    all_of,
+    fire_waits,
+    lane_matches,
+    matches,
+    name_matches,
+    own_columns_match,
+)
+from .orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, FIRST_ID, NEWEST, Order, Place
 from .scope import GROUP, Scope
 
 SQL = statements_of(__file__)
@@ -23,6 +31,8 @@ FEW_IDS = 4000
 FEW_LANES = 200
 # How many rows a step goes over where no index leads straight to its candidates.
 SCANNED = 20_000
+# A job's row is wide and may have to come from the disk, so it counts for so many.
+JOB_WEIGHT = 4
 
 _TIMES = ("start", "end")
 _EDGE_ID = f"coalesce((TABLE edge), '{FIRST_ID}')"
@@ -42,7 +52,11 @@ async def walk_for(
     session: Session, tenant: str, wanted: JobFilter, order: Order, label: str | None
 ) -> Walk:
     """`label` is the rarest of the wanted ones."""
-    scope = Scope(tenant, wanted, label, bool(wanted.waiting) or order is BY_DUE_TIME)
+    if wanted.ids:
+        return partial(_among, listed(wanted.ids))
+    waits = bool(wanted.waiting or wanted.wait)
+    scope = Scope(tenant, wanted, label, waits or order.is_by_time)
+    overdue = order is BY_FIRST_FIRE and wanted.wait and wanted.wait.is_due
     only_labels = order is NEWEST and label and wanted.has_only("labels", *_TIMES)
     if wanted.status in ("CLAIMED", "RUNNING"):  # no more than the executors have slots for
         return partial(_among, await session.value(SQL["leased_jobs"], **scope.lane_bounds()))
@@ -52,16 +66,20 @@ async def walk_for(
         return partial(_labelled, scope)
     if order is BY_NAME and wanted.has_only("name_prefix", "name_part"):
         return partial(_names, scope)
+    if overdue and wanted.has_only("wait", "task", "limit_name"):
+        return partial(_overdue_fires, scope)
 
     ids = await _few_jobs(session, scope, order)
+    if ids is None and overdue:
+        return partial(_overdue_fires, scope)
     if ids is None and scope.only_scheduled:
         scope = scope._replace(lanes=await _few_lanes(session, scope))
-        ids = await _few_waiting(session, scope) if wanted.waiting else None
+        ids = await _few_waiting(session, scope) if waits else None
     if ids is not None:
         return partial(_among, ids)
     if order is not NEWEST:
         return partial(_names if order is BY_NAME else _due_fires, scope)
-    if wanted.waiting:
+    if waits:
         return partial(_waiting_fires, scope)
     return partial(_labelled if only_labels else _all_jobs, scope)
 
@@ -75,11 +93,16 @@ async def _few_jobs(session: Session, scope: Scope, order: Order) -> str | None:
 
 
 async def _few_waiting(session: Session, scope: Scope) -> str | None:
-    p = Parameters()
-    waiting = SQL["maybe_waiting"].filled(
-        tenant=p(scope.tenant, "text"), lanes=p(scope.lanes, "text[]"), **scope.lane_parameters(p)
-    )
-    return await _first_few(session, p, [waiting.text])
+    p, wait, sets = Parameters(), scope.wanted.wait, []
+    reason = wait.reason if wait else None
+    if reason in (None, "jobs"):
+        sets.append(SQL["following"].filled(tenant=p(scope.tenant, "text")))
+    if reason in (None, "retry"):
+        sets.append(SQL["retried"].filled(**scope.lane_parameters(p)))
+    if reason not in ("jobs", "retry"):
+        lanes = p(scope.lanes, "text[]")
+        sets.append(SQL["maybe_due"].filled(lanes=lanes, **scope.lane_parameters(p)))
+    return await _first_few(session, p, [" UNION ALL ".join(each.text for each in sets)])
 
 
 async def _first_few(session: Session, p: Parameters, sets: Sequence[str]) -> str | None:
@@ -134,17 +157,39 @@ def _due_fires(scope: Scope, p: Parameters, after: Place, most: int) -> Step:
         most=p(most, "integer"),
         lanes=p(scope.lanes, "text[]"),
         **scope.lane_parameters(p),
-        **dict(zip(BY_DUE_TIME.types, BY_DUE_TIME.values(p, after), strict=True)),
+        **_time_place(p, after),
     )
     return Step(fires.text, most)
+
+
+def _overdue_fires(scope: Scope, p: Parameters, after: Place, most: int) -> Step:
+    reason = scope.wanted.wait and scope.wanted.wait.reason
+    states = [] if reason == "previousRun" else ["pending", "head"]
+    if reason in ("previousRun", "any"):
+        states.append("held")
+    shared = {"states": p(states, "text[]"), **scope.lane_parameters(p), **_time_place(p, after)}
+    fires = SQL["overdue_fires"].filled(
+        **shared,
+        most=p(most, "integer"),
+        also=lane_matches(p, scope.wanted),
+        edge_at="coalesce((SELECT due_at FROM edge), now())",
+        edge_lane=f"coalesce((SELECT lane FROM edge), {shared['high']})",
+        edge_bucket="coalesce((SELECT bucket FROM edge), 0::smallint)",
+    )
+    return Step(fires.text, most, SQL["overdue_edge"].filled(**shared, most=str(SCANNED)).text)
+
+
+def _time_place(p: Parameters, place: Place) -> dict[str, str]:
+    return dict(zip(BY_DUE_TIME.types, BY_DUE_TIME.values(p, place), strict=True))
 
 
 def _waiting_fires(scope: Scope, p: Parameters, after: Place, most: int) -> Step:
     """Goes over the fires of all tenants by job, and over this one's followers."""
     within = _from_own_job(scope, p, "job_id", after[0])
     conditions = ["lane > {low} AND lane < {high}".format(**scope.lane_parameters(p)), fire_waits()]
-    if scope.wanted.limit_name:
-        conditions.append(f"split_part(lane, ' ', 4) = {p(scope.wanted.limit_name, 'text')}")
+    conditions.append(lane_matches(p, scope.wanted))
+    if (wait := scope.wanted.wait) and not wait.is_due:
+        conditions.append("attempts > 0" if wait.reason == "retry" else "false")
     newest = f"ORDER BY job_id DESC LIMIT {p(most, 'integer')}"
     ahead = f"{within} AND job_id >= {_EDGE_ID} {newest}"
     return Step(
@@ -152,7 +197,7 @@ def _waiting_fires(scope: Scope, p: Parameters, after: Place, most: int) -> Step
         (SELECT job_id FROM followers WHERE tenant = {p(scope.tenant, "text")} AND {ahead})
         {newest}""",
         most,
-        edge=_edge("fires", "job_id", within),
+        edge=_edge("fires", "job_id", within, SCANNED),
     )
 
 
@@ -164,7 +209,7 @@ def _all_jobs(scope: Scope, p: Parameters, after: Place, most: int) -> Step:
         f"""SELECT id AS job_id FROM jobs WHERE {within} AND id >= {_EDGE_ID} AND {found}
         ORDER BY id DESC LIMIT {p(most, "integer")}""",
         most,
-        edge=_edge("jobs", "id", within),
+        edge=_edge("jobs", "id", within, SCANNED // JOB_WEIGHT),
     )
 
 
@@ -174,9 +219,9 @@ def _from_own_job(scope: Scope, p: Parameters, column: str, before: str) -> str:
     return f"{scope.created(p, column, before)} AND {column} <= ({first})"
 
 
-def _edge(table: str, column: str, within: str) -> str:
+def _edge(table: str, column: str, within: str, rows: int) -> str:
     """The job there may be another tenant's, so a cursor gets only the millisecond of its id."""
     return f"""SELECT overlay('{FIRST_ID}' PLACING left({column}::text, 13) FROM 1)::uuid AS job_id
         FROM (
             SELECT {column} FROM {table} WHERE {within}
-            ORDER BY {column} DESC OFFSET {SCANNED - 1} LIMIT 1) last"""
+            ORDER BY {column} DESC OFFSET {rows - 1} LIMIT 1) last"""

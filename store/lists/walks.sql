@@ -47,12 +47,42 @@ SELECT * FROM (
       AND (due_at, lane, bucket, job_id) > (:due_at, :lane, :bucket, :job_id)
 ) unstarted ORDER BY due_at, lane, bucket, job_id LIMIT :most;
 
--- name: maybe_waiting
--- Each job that waits is among these, some more than once.
-SELECT job_id FROM followers WHERE tenant = :tenant
-UNION ALL
-SELECT job_id FROM fires WHERE retried AND lane > :low AND lane < :high
-UNION ALL
+-- name: overdue_edge
+-- Where `most` due fires of one of the `states` lie behind. It reads only the index.
+SELECT f.*, '7fffffff-ffff-ffff-ffff-ffffffffffff'::uuid AS job_id
+FROM unnest(:states::text[]::fire_state[]) AS wanted, LATERAL (
+    SELECT due_at, lane, bucket FROM fires
+    WHERE fence IS NULL AND state = wanted AND lane > :low AND lane < :high
+      AND (due_at, lane, bucket) > (:due_at, :lane, :bucket) AND due_at <= now()
+    ORDER BY due_at, lane, bucket OFFSET :most LIMIT 1) f
+ORDER BY due_at, lane, bucket LIMIT 1;
+
+-- name: overdue_fires
+-- The next `most` due fires that have not started and whose lanes pass `also`, up to an edge.
+SELECT * FROM (
+    SELECT f.* FROM unnest(:states::text[]::fire_state[]) AS wanted, LATERAL (
+        SELECT due_at, lane, bucket, job_id FROM fires
+        WHERE fence IS NULL AND state = wanted AND lane > :low AND lane < :high
+          AND (due_at, lane, bucket) >= (:due_at, :lane, :bucket)
+          AND (due_at, lane, bucket) <= (:edge_at, :edge_lane, :edge_bucket)
+          AND coalesce((due_at, lane, bucket, job_id) > (:due_at, :lane, :bucket, :job_id))
+          AND :also
+        ORDER BY due_at, lane, bucket FETCH FIRST (:most) ROWS WITH TIES) f
+    UNION ALL
+    SELECT due_at, lane, bucket, job_id FROM leases
+    WHERE started_at IS NULL AND lane > :low AND lane < :high AND :also
+      AND (due_at, lane, bucket, job_id) > (:due_at, :lane, :bucket, :job_id)
+      AND (due_at, lane, bucket) <= (:edge_at, :edge_lane, :edge_bucket)
+) overdue ORDER BY due_at, lane, bucket, job_id LIMIT :most;
+
+-- name: following
+SELECT job_id FROM followers WHERE tenant = :tenant;
+
+-- name: retried
+SELECT job_id FROM fires WHERE retried AND lane > :low AND lane < :high;
+
+-- name: maybe_due
+-- Each job with a due fire that has not started is among these, some more than once.
 SELECT f.job_id FROM unnest('{pending,head,held}'::fire_state[]) AS wanted,
     unnest(:lanes::text[]) AS own (lane), LATERAL (
     SELECT job_id FROM fires

@@ -4,21 +4,19 @@ from collections.abc import AsyncIterator, Callable
 
 from ....actors.membership import Membership
 from ....domain.callers import Call
-from ....domain.firing.changes import change_of
 from ....domain.jobs.job import StoredJob
 from ....domain.jobs.validation import parse_labels
 from ....domain.models import Cancelled, Counted
 from ....domain.problems import Conflict, Invalid
 from ....domain.requests import CancelByLabelQuery
-from ....store.fires.edit import change_jobs
 from ....store.jobs.definitions import label_texts
-from ....store.jobs.events import NewEvent, add_events
 from ....store.jobs.lists import rarest_label
 from ....store.jobs.selection import NEWEST, Labelled, labelled
 from ....store.jobs.stored import lock_jobs
 from ....store.session import Session
 from ..edits import Edits
 from .erasure import Erasure
+from .pausing import pause_locked
 from .steps import Stepper, Steps
 
 
@@ -38,20 +36,10 @@ class ByLabel:
         stuck: set[str] = set()
 
         async def step(session: Session, job_ids: list[str]) -> int:
-            jobs = [j for j in await _locked(session, call, job_ids, labels) if j.status == status]
-            if not paused:
-                stuck.update(job.id for job in jobs if "schedule" in job.unreadable)
-            now = self._clock.now()
-            changes = [
-                change
-                for job in jobs
-                if job.id not in stuck
-                and (change := change_of(job, job.definition, (), paused, now, put=False))
-            ]
-            await change_jobs(session, changes, now)
-            events = [NewEvent(c.old.id, "paused" if paused else "resumed") for c in changes]
-            await add_events(session, call.caller.key_id, events)
-            return len(changes)
+            jobs = await _locked(session, call, job_ids, labels)
+            changed, left = await pause_locked(session, call, jobs, paused, self._clock.now())
+            stuck.update(left)
+            return changed
 
         count = 0
         async for job_ids in _walk(steps, call, labels, lambda job: job.status == status):

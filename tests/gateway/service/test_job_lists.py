@@ -2,6 +2,9 @@
 
 import asyncio
 import random
+from types import SimpleNamespace
+from typing import get_args
+from urllib.parse import urlencode
 
 import pytest
 from click.testing import CliRunner
@@ -13,8 +16,14 @@ from tests.support.requests import LATER
 from tests.support.tasks import Task, runs_reach, time_of, waits_for
 from tickwheel import AsyncClient, Client
 from tickwheel.cli.main import main
+from tickwheel.domain.callers import Call, Caller
+from tickwheel.domain.claiming.roster import Roster
+from tickwheel.domain.jobs.search import JobSearch
+from tickwheel.domain.models import WaitingReason
+from tickwheel.domain.reading.decoding import decode_query
 from tickwheel.domain.wire import Outcome
 from tickwheel.gateway.service.filters import cursor_of
+from tickwheel.gateway.service.searches import Searches
 from tickwheel.store.jobs import lists
 
 YEARLY = {"cron": "@yearly"}
@@ -137,6 +146,66 @@ async def test_each_order_and_filter_agrees_with_the_jobs(tw, every_kind, steps,
             assert expected or len(filters) > 1
             found = await tw.all("/v1/jobs", limit=6, order=order, **filters)
             assert ids(found) == ids(expected), (order, filters)
+
+
+async def searched(searches, call, **query):
+    """The ids on all pages, each of which is filled as the dashboard fills it."""
+    search, done, found = decode_query(urlencode(query).encode(), JobSearch), [], []
+    while True:
+        hits = await searches.jobs(call, search, found)
+        found, search.cursor = [hit.job.job_id for hit in hits.items], hits.reached
+        if not hits.unfinished:
+            done, found = done + found, []
+        if not hits.reached:
+            return done
+
+
+@pytest.mark.parametrize("steps", [None, {"lanes": 1}], ids=["few jobs", "many"])
+async def test_the_filter_by_reason_agrees_with_the_jobs(tw, every_kind, steps, monkeypatch):
+    await tw.put("/v1/holds/stopped", {})
+    await tw.put("/v1/limits/keyed", {"perKey": {"concurrency": 1}})
+    await tw.put("/v1/limits/slow", {"rate": 1, "per": "1h"})
+    keyed = {"type": "ok", "limitName": "keyed"}
+    claimed = await tw.create_many(
+        [keyed | {"limitKey": "a b"}, *({"type": "ok", "limitName": n} for n in ("few", "slow"))]
+    )
+    await tw.sql(FLEETING["claimed"], ids(claimed))
+    await tw.create_many(
+        [keyed | {"limitKey": key} for key in ("a b", "c")]
+        + [{"type": "ok", "limitName": name} for name in ("few", "slow", None)]
+        + [{"type": "stopped", "name": "stab", "labels": {"x": "1"}}]
+    )
+    turn = "UPDATE fires SET due_at = now() + '1h' WHERE job_id = $1 AND state = 'pending'"
+    await tw.sql(turn, every_kind["backfilled"][0]["jobId"])
+    await tw.sql("UPDATE fires SET due_at = due_at - interval '1m' WHERE due_at <= now()")
+    await tw.sql("UPDATE executors SET lease_until = now() + '1h'")
+    jobs = await tw.all("/v1/jobs")
+    reasons = {job["jobId"]: (job["waiting"] or {}).get("reason") for job in jobs}
+    assert set(reasons.values()) == {None, *get_args(WaitingReason)}
+    if steps:
+        take_small_steps(monkeypatch, **steps)
+    roster = Roster([], [], [])
+    roster.executors = {task["name"]: [] for task in await tw.all("/v1/tasks") if task["workers"]}
+    searches = Searches(tw.db, SimpleNamespace(roster=roster))
+    call = Call(Caller(tenant="acme", key_id=""))
+
+    for reason in ("any", *get_args(WaitingReason)):
+        meant = {*get_args(WaitingReason)} - {"retry", "jobs"} if reason == "any" else {reason}
+        for more in (
+            {},
+            {"type": "ok"},
+            {"limitName": "few"},
+            {"nameContains": "AB"},
+            {"label": "x:1"},
+        ):
+            expected = [
+                job["jobId"]
+                for job in jobs
+                if reasons[job["jobId"]] in meant
+                and all(RULES[k](job, [v] if k == "label" else v) for k, v in more.items())
+            ]
+            found = await searched(searches, call, waitingFor=reason, limit=4, **more)
+            assert sorted(found) == sorted(expected), (reason, more)
 
 
 async def test_a_fire_that_is_on_its_way_does_not_count_as_waiting(idle):
