@@ -1,26 +1,56 @@
 """The list of jobs."""
 
-from ....domain.ids import as_uuid
-from ....domain.models import Page
-from ....domain.problems import Invalid
-from ....domain.requests import JobQuery
-from ..visit import Paths, Redirect, View, Visit, address, read_query
+from datetime import datetime
+from typing import Any
 
-_FILTERS = ("namePrefix", "status", "lastRunStatus", "type", "label")
+from ....domain.ids import as_uuid
+from ....domain.jobs.search import JobSearch
+from ....domain.problems import Invalid
+from ...service.searches import Hits
+from ..visit import Paths, Redirect, View, Visit, address
+from .job_changes import notices
+from .job_filters import REASONS, JobFilters
 
 
 async def search(visit: Visit) -> View | Redirect:
-    if job_id := as_uuid(visit.fields["namePrefix"]):
+    searches, call, fields = visit.service.searches, visit.call, visit.fields
+    # An id that is no job's may still be a part of a name.
+    job_id = as_uuid(fields["nameContains"] or fields["namePrefix"])
+    if job_id and (await searches.jobs(call, JobSearch(job_id=[job_id]), ())).items:
         return Redirect(address(f"jobs/{job_id}"))
-    filters, error = visit.fields.only(*_FILTERS), None
+    values = await listing(visit, "jobs", JobFilters.of(fields))
+    limit = "" if values["error"] else fields["limitName"]
+    values["unknown_limit"] = limit if limit and not await searches.has_limit(call, limit) else None
+    return View("jobs/list", values, 422 if values["error"] else 200, notices(visit))
+
+
+async def listing(
+    visit: Visit, path: str, filters: JobFilters, due_from: datetime | None = None, **kept: str
+) -> dict[str, Any]:
+    """A page that is not yet full leads `further`: to itself, with what it has found so far."""
+    fields, hits, error = visit.fields, Hits(), None
     try:
-        query = read_query(filters | visit.fields.only("cursor"), JobQuery)
-        page = await visit.service.reads.jobs(visit.call, query)
+        query = filters.search(cursor=fields["reached"] or fields["cursor"])
+        hits = await visit.service.searches.jobs(visit.call, query, fields.all("found"), due_from)
     except Invalid as problem:
-        page, error = Page(items=[], next_cursor=None), problem.detail
-    return View(
-        "jobs/list", {"page": page, "filters": filters, "error": error}, 422 if error else 200
-    )
+        error = problem.detail
+    further = following = None
+    if hits.unfinished:
+        found = [hit.job.job_id for hit in hits.items]
+        further = filters.address(
+            path, **kept, cursor=fields["cursor"], reached=hits.reached, found=found
+        )
+    elif hits.reached:
+        following = filters.address(path, **kept, cursor=hits.reached)
+    return {
+        "hits": hits.items,
+        "filters": filters,
+        "error": error,
+        "first": filters.address(path, **kept) if fields["cursor"] else None,
+        "further": further,
+        "following": following,
+        "reasons": REASONS,
+    }
 
 
 PAGES: Paths = {"jobs": search}
