@@ -7,9 +7,11 @@ from ...config.settings import Network
 from ...store.database import Database
 from .access import Access
 from .alerts import Alerts
+from .bulk.by_filter import ByFilter
 from .bulk.by_label import ByLabel
 from .bulk.discards import Discards
 from .bulk.erasure import Erasure
+from .bulk.searches import Searches
 from .bulk.steps import Stepper
 from .creation import Creation
 from .drafts import Drafts
@@ -41,9 +43,11 @@ class Service:
         stepper = Stepper(db)
         self.erasure = Erasure(stepper, membership)
         self.by_label = ByLabel(stepper, membership, self.edits, self.erasure)
+        self.by_filter = ByFilter(db, stepper, membership, self.edits)
         self.discards = Discards(stepper)
         self.manual_fires = ManualFires(db, membership, access)
         self.reads = Reads(db, membership)
+        self.searches = Searches(db, membership)
         self.waits = Waits(db, membership, self.reads)
         self.statistics = Statistics(db, membership)
         self.limits = Limits(db)

@@ -166,6 +166,9 @@ LISTS = [
     *("waiting=true&nameContains=none", "waiting=true&label=kind:stored&type=t"),
     "order=createdAt&nameContains=none",
 ]
+SEARCHES = [
+    f"waitingFor={reason}" for reason in ("any", "worker", "limit", "hold", "retry", "jobs")
+]
 # The same jobs in other plights: all due at one instant and failing, and then in a lane each.
 CHANGES = [
     None,
@@ -195,6 +198,12 @@ async def test_a_page_of_jobs_reads_no_more_for_there_being_many(tw, stored, mon
             api, path = Api(tw.http, tw.url, key), f"/v1/jobs?{query}&limit=10"
             if cursor := (await api.get(path))["nextCursor"]:
                 await api.get(f"{path}&cursor={cursor}")
+        form = {"data": {"key": tw.key}, "allow_redirects": False}
+        async with tw.http.post(f"{tw.url}/ui/sign-in", **form) as reply:
+            cookie = {"Cookie": reply.headers["Set-Cookie"].partition(";")[0]}
+        for query in SEARCHES:
+            async with tw.http.get(f"{tw.url}/ui/jobs?{query}", headers=cookie) as reply:
+                assert (reply.status, reply.history) == (200, ())
 
         await tw.stop_nodes()
         await eventually(lambda: disconnected(tw))

@@ -6,7 +6,7 @@ from typing import Any
 from ....domain.ids import as_uuid
 from ....domain.jobs.search import JobSearch
 from ....domain.problems import Invalid
-from ...service.searches import Hits
+from ...service.bulk.searches import Hits
 from ..visit import Paths, Redirect, View, Visit, address
 from .job_changes import notices
 from .job_filters import REASONS, JobFilters

@@ -22,8 +22,8 @@ from tickwheel.domain.jobs.search import JobSearch
 from tickwheel.domain.models import WaitingReason
 from tickwheel.domain.reading.decoding import decode_query
 from tickwheel.domain.wire import Outcome
+from tickwheel.gateway.service.bulk.searches import Searches
 from tickwheel.gateway.service.filters import cursor_of
-from tickwheel.gateway.service.searches import Searches
 from tickwheel.store.jobs import lists
 
 YEARLY = {"cron": "@yearly"}

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from ...actors.membership import Membership
-from ...domain.callers import Call
-from ...domain.jobs.search import JobSearch
-from ...domain.models import Job
-from ...store.database import Database
-from ...store.jobs.lists import ListedJob, list_jobs
-from ...store.limits import LimitKey, existing_limits
-from ...store.lists.orders import BY_FIRST_FIRE
-from .filters import job_cursor, job_ids_of, job_place, searched
-from .views import job_views
+from ....actors.membership import Membership
+from ....domain.callers import Call
+from ....domain.jobs.search import JobSearch
+from ....domain.models import Job
+from ....store.database import Database
+from ....store.jobs.lists import ListedJob, list_jobs
+from ....store.limits import LimitKey, existing_limits
+from ....store.lists.orders import BY_FIRST_FIRE
+from ..filters import job_cursor, job_ids_of, job_place, searched
+from ..views import job_views
 
 
 class Hit(NamedTuple):
