@@ -17,6 +17,7 @@ from ..gateway.http.listener import listen, url_of
 from ..gateway.http.server import HttpServer
 from ..gateway.metrics import Metrics
 from ..gateway.nats.server import NatsApi
+from ..gateway.service.letters.actions import LetterActions
 from ..gateway.service.run_views import run_view
 from ..gateway.service.service import Service
 from ..gateway.service.waits import Waits
@@ -48,6 +49,7 @@ TREE: tuple[dict[type[Actor], str | None], ...] = (
         HttpServer: ANY,
         NatsApi: "gateway",
         Waits: "gateway",
+        LetterActions: "gateway",
         Executor: "webhooks",
         Alerter: "scheduler",
         QueueKeeper: "scheduler",
@@ -138,6 +140,7 @@ class Node:
             ),
             NatsApi(service, bus),
             service.waits,
+            service.letter_actions,
             Executor(
                 bus,
                 {WEBHOOK: traced(self._webhooks.deliver)},

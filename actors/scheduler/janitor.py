@@ -17,6 +17,7 @@ from ...config.settings import Settings
 from ...domain.problems import Unavailable
 from ...store import cluster
 from ...store.database import Busy, Database
+from ...store.letters.actions import remove_old_actions
 from ...store.notes.removal import remove_notes
 from ...store.session import Session
 from ...store.upkeep import lease_marks, partitions, retention, vacuum
@@ -59,6 +60,7 @@ class Janitor:
             "lease_marks": (self._move_marks, 2.0),
             "limit_keys": (partial(retention.remove_limit_keys, steps), _MINUTE),
             "dead_letters": (partial(retention.remove_dead_letters, steps, letters), _MINUTE),
+            "letter_actions": (partial(remove_old_actions, steps), 5 * _MINUTE),
             "jobs": (partial(self._after_history, retention.remove_finished_jobs), 5 * _MINUTE),
             "run_notes": (partial(self._after_history, remove_notes), 5 * _MINUTE),
             "job_events": (partial(retention.trim_job_events, steps, history), _HOUR),

@@ -12,6 +12,7 @@ from ...domain.callers import Call
 from ...domain.claiming.roster import Roster
 from ...domain.ids import BUCKETS, as_uuid, from_microseconds, microseconds
 from ...domain.jobs.checks import check_name
+from ...domain.jobs.refusals import no_such
 from ...domain.jobs.search import JobSearch
 from ...domain.jobs.validation import check_task, check_text, parse_labels
 from ...domain.models import Alert, Hold, Limit, Page, TaskInfo
@@ -20,10 +21,13 @@ from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from ...domain.timing.times import LATEST, parse_time
 from ...store.jobs.definitions import label_texts
 from ...store.jobs.history import RunFilter
+from ...store.jobs.selection import NEWEST as NEWEST_JOB
+from ...store.jobs.selection import ever_named
+from ...store.letters.ways import LetterFilter
 from ...store.lists.conditions import JobFilter, Wait
 from ...store.lists.orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, NEWEST, Order, Place
 from ...store.session import Session
-from .lookup import job_id_of
+from .lookup import existing_name
 
 T = TypeVar("T")
 Named = TypeVar("Named", Alert, Hold, Limit, TaskInfo)
@@ -135,9 +139,23 @@ def run_filter(query: RunQuery | DeadLetterFilter) -> RunFilter:
     )
 
 
-async def dead_letter_filter(session: Session, call: Call, query: DeadLetterFilter) -> RunFilter:
-    job_id = None if query.job_id is None else await job_id_of(session, call, query.job_id)
-    return run_filter(query)._replace(job_id=job_id)
+async def dead_letter_filter(session: Session, call: Call, query: DeadLetterFilter) -> LetterFilter:
+    """A name stands for every job that has had it."""
+    job_id = name = None
+    if query.job_id is not None and not (job_id := as_uuid(query.job_id)):
+        name = existing_name("job", query.job_id)
+        if not await ever_named(session, call.caller.tenant, name, NEWEST_JOB, 1):
+            raise no_such("job", name)
+    runs = run_filter(query)
+    return LetterFilter(
+        job_id=job_id,
+        job_name=name,
+        task=runs.task,
+        error_code=runs.error_code,
+        labels=runs.labels,
+        start=runs.start,
+        end=runs.end,
+    )
 
 
 def _time(text: str | None, field: str) -> datetime | None:

@@ -28,6 +28,7 @@ from ...store.fires.waiting import add_fires, fires_of, gate, is_busy
 from ...store.jobs import dead_letters, history
 from ...store.jobs.events import NewEvent, add_events
 from ...store.jobs.stored import lock_jobs, reopen_jobs
+from ...store.letters.ways import Stretch, way_to
 from ...store.session import Session
 from .access import Access, check_quotas, check_task_allowed, writer
 from .filters import dead_letter_filter
@@ -120,43 +121,60 @@ class ManualFires:
         )
 
     async def _replay(self, call: Call, request: ReplayRequest, session: Session) -> Replayed:
-        tenant = call.caller.tenant
         wanted = await dead_letter_filter(session, call, request.filter or DeadLetterFilter())
-        fire_ids = None if request.fire_ids is None else fire_ids_of(request.fire_ids, "fireIds")
-        found = await dead_letters.find_replayable(
-            session, tenant, wanted, fire_ids, MOST_REPLAYED + 1
+        if request.fire_ids is not None:
+            wanted = replace(wanted, fire_ids=fire_ids_of(request.fire_ids, "fireIds"))
+        way = await way_to(session, call.caller.tenant, wanted)
+        found = await dead_letters.find_dead_letters(
+            session, way, Stretch(newest_first=False), MOST_REPLAYED + 1, replayable=True
         )
         more, found = len(found) > MOST_REPLAYED, found[:MOST_REPLAYED]
         if request.dry_run:
             return Replayed(count=len(found), more=more, dry_run=True)
-
-        owners: dict[str, StoredJob] = {}
-        lanes: dict[str, str] = {}
-        job_ids = sorted({job_id for _, job_id in found})
-        for start in range(0, len(job_ids), _REPLAY_STEP):
-            for job in await lock_jobs(session, tenant, job_ids[start : start + _REPLAY_STEP]):
-                if job.status != "CANCELLED":
-                    check_task_allowed(call.caller, job.definition.task)
-                    # Only what places a fire is kept: 50,000 payloads might not fit in memory.
-                    lanes[job.id] = lane_key(tenant, job.definition)
-                    job.definition = replace(job.definition, payload=b"")
-                    owners[job.id] = job
-        letters = await dead_letters.take_dead_letters(
-            session, [fire_id for fire_id, job_id in found if job_id in owners]
+        fires = await replay_letters(
+            session, call, found, self._clock.now(), request.rate, until=wanted.end
         )
-        now, gap = self._clock.now(), timedelta(seconds=1 / request.rate)
-        replays = [
-            manual_fire(owners[job_id], "replay", at, now + n * gap, lanes[job_id])
-            for n, (job_id, at) in enumerate(letters)
-        ]
-        counts = Counter(job_id for job_id, _ in letters)
-        await _add(session, call, [owners[job_id] for job_id in counts], replays)
-        events = [
-            NewEvent(job_id, "replayed", f"{count:,} of its dead letters")
-            for job_id, count in counts.items()
-        ]
-        await add_events(session, call.caller.key_id, events)
-        return Replayed(count=len(letters), more=more, dry_run=False)
+        return Replayed(count=len(fires), more=more, dry_run=False)
+
+
+async def replay_letters(
+    session: Session,
+    call: Call,
+    found: Sequence[dead_letters.Found],
+    first_due: datetime,
+    rate: float,
+    *,
+    until: datetime | None,
+) -> list[NewFire]:
+    """Gives the fires of those that can be replayed, and have not failed again from `until` on."""
+    tenant = call.caller.tenant
+    owners: dict[str, StoredJob] = {}
+    lanes: dict[str, str] = {}
+    job_ids = sorted({letter.job_id for letter in found})
+    for start in range(0, len(job_ids), _REPLAY_STEP):
+        for job in await lock_jobs(session, tenant, job_ids[start : start + _REPLAY_STEP]):
+            if job.status != "CANCELLED":
+                check_task_allowed(call.caller, job.definition.task)
+                # Only what places a fire is kept: 50,000 payloads might not fit in memory.
+                lanes[job.id] = lane_key(tenant, job.definition)
+                job.definition = replace(job.definition, payload=b"")
+                owners[job.id] = job
+    letters = await dead_letters.take_dead_letters(
+        session, [letter.fire_id for letter in found if letter.job_id in owners], until
+    )
+    gap = timedelta(seconds=1 / rate)
+    replays = [
+        manual_fire(owners[job_id], "replay", at, first_due + n * gap, lanes[job_id])
+        for n, (job_id, at) in enumerate(letters)
+    ]
+    counts = Counter(job_id for job_id, _ in letters)
+    await _add(session, call, [owners[job_id] for job_id in counts], replays)
+    events = [
+        NewEvent(job_id, "replayed", f"{count:,} of its dead letters")
+        for job_id, count in counts.items()
+    ]
+    await add_events(session, call.caller.key_id, events)
+    return replays
 
 
 async def _runnable_job(session: Session, call: Call, ref: str) -> StoredJob:

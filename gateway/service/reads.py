@@ -18,6 +18,7 @@ from ...store.jobs import dead_letters, history
 from ...store.jobs.events import list_events
 from ...store.jobs.lists import ListedJob, list_jobs, read_jobs
 from ...store.jobs.runs import StoredRun
+from ...store.letters.ways import Place
 from ...store.notes.details import with_details
 from ...store.session import Session
 from .filters import (
@@ -120,7 +121,7 @@ class Reads:
 
     async def dead_letters(self, call: Call, query: DeadLetterQuery) -> Page[DeadLetter]:
         position = position_of(query.cursor, tuple[Microseconds, Id])
-        before = position and (from_microseconds(position[0]), position[1])
+        before = position and Place(from_microseconds(position[0]), position[1])
         await self._pages.for_page(call.caller.tenant, query.limit)
         async with self._db.session() as session:
             wanted = await dead_letter_filter(session, call, query)

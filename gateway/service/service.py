@@ -17,6 +17,8 @@ from .creation import Creation
 from .drafts import Drafts
 from .edits import Edits
 from .holds import Holds
+from .letters.actions import LetterActions
+from .letters.browsing import Letters
 from .limits import Limits
 from .manual_fires import ManualFires
 from .reads import Reads
@@ -46,6 +48,8 @@ class Service:
         self.by_filter = ByFilter(db, stepper, membership, self.edits)
         self.discards = Discards(stepper)
         self.manual_fires = ManualFires(db, membership, access)
+        self.letters = Letters(db)
+        self.letter_actions = LetterActions(db, membership, access)
         self.reads = Reads(db, membership)
         self.searches = Searches(db, membership)
         self.waits = Waits(db, membership, self.reads)

@@ -93,6 +93,7 @@ def _letter(ending: Ending, fire: _Failing) -> NewLetter:
         attempts=fire.attempts,
         tenant=lane.tenant,
         task=lane.task,
+        host=lane.host,
         error=ending.error,
         error_code=ending.error_code,
     )

@@ -75,8 +75,10 @@ async def running_among(session: Session, job_ids: Sequence[str]) -> int:
     return count
 
 
-async def ever_named(session: Session, tenant: str, name: str, before: str) -> list[str]:
+async def ever_named(
+    session: Session, tenant: str, name: str, before: str, most: int | None = None
+) -> list[str]:
     """The ids of jobs that have the name, finished or not, or had it before they were renamed."""
     return await session.column(
-        SQL["ever_named"], tenant=tenant, name=name, before=before, most=STEP
+        SQL["ever_named"], tenant=tenant, name=name, before=before, most=most or STEP
     )

@@ -36,6 +36,10 @@ WITH runs AS (
     DELETE FROM dead_letters WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM dead_letters WHERE job_id = ANY (:job_ids) LIMIT :step FOR UPDATE))
     RETURNING true
+), replays AS (
+    DELETE FROM replayed_fires WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM replayed_fires WHERE job_id = ANY (:job_ids) LIMIT :step FOR UPDATE))
+    RETURNING true
 ), events AS (
     DELETE FROM job_events WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM job_events WHERE job_id = ANY (:job_ids) LIMIT :step FOR UPDATE))
@@ -49,6 +53,7 @@ SELECT greatest(
     (SELECT count(*) FROM runs),
     (SELECT count(*) FROM notes),
     (SELECT count(*) FROM letters),
+    (SELECT count(*) FROM replays),
     (SELECT count(*) FROM links),
     (SELECT count(*) FROM events));
 

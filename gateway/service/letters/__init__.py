@@ -1,0 +1,1 @@
+"""Dead letters as the dashboard has them: by cause, and replayed or discarded in steps."""

@@ -1,0 +1,1 @@
+"""Finding and counting dead letters, and the state of their replays and discards."""
