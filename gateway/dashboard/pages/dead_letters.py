@@ -1,49 +1,151 @@
-"""The list of dead letters, and their replay: those chosen, or all that a filter matches."""
+"""The list of dead letters and their causes, and replaying or discarding some of them."""
 
-from ....domain.models import Page
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import Meta
+
 from ....domain.problems import Invalid, NotFound
-from ....domain.requests import DeadLetterFilter, DeadLetterQuery, ReplayRequest
-from ....domain.timing.times import format_time
-from ..visit import Paths, Redirect, View, Visit, address, read_query
+from ....domain.requests import DeadLetterFilter, ReplayRequest, Request
+from ....domain.timing.times import parse_time
+from ....store.letters.actions import Kind
+from ...service.access import writer
+from ...service.letters.actions import Order
+from ...service.letters.browsing import Choice
+from ..receipts import Notice
+from ..visit import Fields, Paths, Redirect, View, Visit, address, read_query
+from .letter_reports import Report, report_of, state_of_fire
 
-_FILTERS = ("jobId", "type", "errorCode", "label")
+_RATE = int(ReplayRequest().rate)
+# For so long after its end, the page that an action has led to tells how it went.
+_TOLD_FOR = timedelta(seconds=60)
+
+
+class _Confirmed(Request):
+    count: Annotated[int, Meta(ge=1, lt=1 << 31)]
+    until: str
+    rate: Annotated[int, Meta(ge=1, le=1_000_000)] = _RATE
 
 
 async def search(visit: Visit) -> View:
-    filters, error = visit.fields.only(*_FILTERS), None
+    fields, filters = visit.fields, _filters(visit.fields)
+    # First, so that a letter which is said to have failed again is in the list too.
+    notices, earlier = await _actions(visit)
+    listing = error = None
     try:
-        query = read_query(filters | visit.fields.only("cursor"), DeadLetterQuery)
-        page = await visit.service.reads.dead_letters(visit.call, query)
+        listing = await visit.service.letters.listing(
+            visit.call, _matching(filters), fields["cursor"], fields["causes"]
+        )
     except (Invalid, NotFound) as problem:
-        page, error = Page(items=[], next_cursor=None), problem.detail
-    values = {"page": page, "filters": filters, "error": error}
-    return View("dead_letters/list", values, 422 if error else 200)
+        error = problem.detail
+    values = {"listing": listing, "filters": filters, "error": error, "earlier": earlier}
+    return View("dead_letters/list", values, 422 if error else 200, notices)
 
 
-async def confirm(visit: Visit) -> View:
-    """Counts what would be replayed. What fails after this moment is left out."""
-    filters, until = visit.fields.only(*_FILTERS), format_time(visit.now)
-    wanted = read_query(filters | {"endTime": until}, DeadLetterFilter)
-    request = ReplayRequest(filter=wanted, dry_run=True)
-    found = (await visit.service.manual_fires.replay(visit.call, request)).value
-    values = {"found": found, "filters": filters, "until": until, "rate": request.rate}
-    return View("dead_letters/replay", values)
+async def _actions(visit: Visit) -> tuple[list[Notice], list[Report]]:
+    """Notices of the visitor's own and of all that are under way, and the other recent ones."""
+    done, notices, earlier = visit.done, [], []
+    if done and done.action == "no-letters" and done.is_fresh(visit.now):
+        notices.append(Notice("warn", "No dead letter was chosen, so nothing was done."))
+    own = done.facts["id"] if done and done.action == "letters" else None
+    for progress in await visit.service.letter_actions.latest(visit.call, own):
+        report, over_at = report_of(progress, visit.now), progress.over_at
+        if over_at is None or (progress.action.id == own and visit.now - over_at < _TOLD_FOR):
+            link = "Progress" if over_at is None else "Details", report.address
+            notices.append(Notice(report.tone, f"{report.title}: {report.summary}.", link))
+        else:
+            earlier.append(report)
+    return notices, earlier
 
 
-async def replay_matching(visit: Visit) -> Redirect:
-    wanted = read_query(visit.fields.only(*_FILTERS, "endTime"), DeadLetterFilter)
-    return await _replay(visit, ReplayRequest(filter=wanted))
+async def act_on_chosen(visit: Visit) -> View | Redirect:
+    writer(visit.call)
+    filters, fire_ids = _filters(visit.fields), _fire_ids(visit.fields)
+    if not fire_ids:
+        return Redirect(address("dead-letters", filters), "no-letters")
+    if visit.fields["action"] == "discard":
+        return await confirm("discard", visit)
+    order = Order("replay", _choice(visit.fields), len(fire_ids), None, _RATE)
+    return await _begin(visit, order, filters)
 
 
-async def replay_chosen(visit: Visit) -> Redirect:
-    return await _replay(visit, ReplayRequest(fire_ids=visit.fields.all("fireId")))
+async def confirm(kind: Kind, visit: Visit) -> View:
+    """Counts what would be taken. What fails after this moment is left out."""
+    values: dict[str, Any] = {
+        "kind": kind,
+        "census": await visit.service.letters.census(visit.call, _choice(visit.fields)),
+        "filters": (filters := _filters(visit.fields)),
+        "fire_ids": _fire_ids(visit.fields),
+        "back": address("dead-letters", filters, cause=None),
+        "rate": _RATE,
+    }
+    return View("dead_letters/confirm", values)
 
 
-async def _replay(visit: Visit, request: ReplayRequest) -> Redirect:
-    replayed = (await visit.service.manual_fires.replay(visit.call, request)).value
-    filters = visit.fields.only(*_FILTERS)
-    return Redirect(address("dead-letters", filters), "replay", {"count": replayed.count})
+async def act_on_confirmed(kind: Kind, visit: Visit) -> Redirect:
+    writer(visit.call)
+    form = read_query(visit.fields.only("count", "until", "rate"), _Confirmed)
+    until = parse_time(form.until, "until")
+    order = Order(kind, _choice(visit.fields), form.count, until, form.rate)
+    # What fails again may have another cause, and must be in view.
+    return await _begin(visit, order, _filters(visit.fields) | {"cause": ""})
 
 
-PAGES: Paths = {"dead-letters": search, "dead-letters/replay": confirm}
-ACTIONS: Paths = {"dead-letters": replay_chosen, "dead-letters/replay": replay_matching}
+async def _begin(visit: Visit, order: Order, filters: dict[str, str]) -> Redirect:
+    action_id = await visit.service.letter_actions.begin(visit.call, order)
+    return Redirect(address("dead-letters", filters), "letters", {"id": action_id})
+
+
+async def show_progress(visit: Visit) -> View:
+    actions = visit.service.letter_actions
+    progress = await actions.progress(visit.call, visit.ref)
+    fires = await actions.first_fires(progress.action)
+    values = {
+        "report": report_of(progress, visit.now),
+        "fires": [(fire, state_of_fire(state)) for fire, state in fires],
+    }
+    return View("dead_letters/progress", values)
+
+
+async def stop(visit: Visit) -> Redirect:
+    action_id = await visit.service.letter_actions.stop(visit.call, visit.ref)
+    return Redirect(address(f"dead-letters/progress/{action_id}"))
+
+
+def _filters(fields: Fields) -> dict[str, str]:
+    """`jobId` is the API's name for `job`."""
+    job = fields["job"] or fields["jobId"]
+    return ({"job": job} if job else {}) | fields.only("type", "errorCode", "label", "cause")
+
+
+def _fire_ids(fields: Fields) -> Sequence[str]:
+    return sorted({fire_id.lower() for fire_id in fields.all("fireId")})
+
+
+def _matching(filters: dict[str, str]) -> Choice:
+    query = {"jobId" if name == "job" else name: value for name, value in filters.items()}
+    cause = query.pop("cause", "")
+    return Choice(read_query(query, DeadLetterFilter), cause)
+
+
+def _choice(fields: Fields) -> Choice:
+    """Beside chosen rows, the filters only say which list to return to."""
+    if fire_ids := _fire_ids(fields):
+        return Choice(DeadLetterFilter(), fire_ids=fire_ids)
+    return _matching(_filters(fields))
+
+
+PAGES: Paths = {
+    "dead-letters": search,
+    "dead-letters/replay": partial(confirm, "replay"),
+    "dead-letters/discard": partial(confirm, "discard"),
+    "dead-letters/progress/{ref:str}": show_progress,
+}
+ACTIONS: Paths = {
+    "dead-letters": act_on_chosen,
+    "dead-letters/replay": partial(act_on_confirmed, "replay"),
+    "dead-letters/discard": partial(act_on_confirmed, "discard"),
+    "dead-letters/progress/{ref:str}": stop,
+}
