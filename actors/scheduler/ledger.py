@@ -18,7 +18,7 @@ from nats.aio.msg import Msg
 from ...bus.connection import Bus
 from ...bus.queues import Queues
 from ...bus.subjects import ANY_LEDGER
-from ...domain.jobs.validation import check_task
+from ...domain.jobs.checks import check_task
 from ...domain.problems import Invalid, Unavailable
 from ...domain.wire import (
     Annotate,

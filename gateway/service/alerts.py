@@ -2,8 +2,8 @@
 
 from ...domain.alerts import define_alert
 from ...domain.callers import Call
+from ...domain.jobs.checks import check_name
 from ...domain.jobs.refusals import check_conditions, no_such
-from ...domain.jobs.validation import check_name
 from ...domain.models import WEBHOOK, Alert, Page
 from ...domain.requests import AlertRequest
 from ...domain.timing.durations import format_duration

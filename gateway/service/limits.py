@@ -1,8 +1,8 @@
 """A tenant's limits."""
 
 from ...domain.callers import Call
+from ...domain.jobs.checks import check_name
 from ...domain.jobs.refusals import check_conditions, no_such
-from ...domain.jobs.validation import check_name
 from ...domain.limits import define_limit, limit_arguments
 from ...domain.models import Limit, Page
 from ...domain.requests import LimitRequest

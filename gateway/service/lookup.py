@@ -2,9 +2,9 @@
 
 from ...domain.callers import Call
 from ...domain.ids import as_uuid
+from ...domain.jobs.checks import check_name
 from ...domain.jobs.job import StoredJob
 from ...domain.jobs.refusals import check_version, no_such
-from ...domain.jobs.validation import check_name
 from ...domain.problems import Invalid
 from ...store.jobs.stored import lock_jobs, resolve
 from ...store.session import Session

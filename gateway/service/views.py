@@ -1,4 +1,4 @@
-"""Turns stored jobs and runs into what the API shows."""
+"""Turns stored jobs into what the API shows."""
 
 import difflib
 from collections.abc import Sequence

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from msgspec import UNSET, Struct, UnsetType, json
 
 from ...domain.callers import Caller
-from ...domain.jobs.validation import check_name
+from ...domain.jobs.checks import check_name
 from ...domain.problems import NotFound, quoted
 from ...domain.webhook.signing import new_secret
 from ..database import Database

@@ -9,4 +9,4 @@ SQL = statements_of(__file__)
 
 
 async def finished_or_gone(session: Session, job_ids: Collection[str]) -> list[str]:
-    return await session.column(SQL["finished_or_gone"], job_ids=listed(list(job_ids)))
+    return await session.column(SQL["finished_or_gone"], job_ids=listed(job_ids))
