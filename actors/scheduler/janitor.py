@@ -18,7 +18,6 @@ from ...domain.problems import Unavailable
 from ...store import cluster
 from ...store.database import Busy, Database
 from ...store.letters.actions import remove_old_actions
-from ...store.notes.removal import remove_notes
 from ...store.session import Session
 from ...store.upkeep import lease_marks, partitions, retention, vacuum
 from ...store.upkeep.archive import Archive
@@ -62,7 +61,7 @@ class Janitor:
             "dead_letters": (partial(retention.remove_dead_letters, steps, letters), _MINUTE),
             "letter_actions": (partial(remove_old_actions, steps), 5 * _MINUTE),
             "jobs": (partial(self._after_history, retention.remove_finished_jobs), 5 * _MINUTE),
-            "run_notes": (partial(self._after_history, remove_notes), 5 * _MINUTE),
+            "run_notes": (partial(self._after_history, retention.remove_notes), 5 * _MINUTE),
             "job_events": (partial(retention.trim_job_events, steps, history), _HOUR),
             "idempotency_keys": (partial(retention.remove_idempotency_keys, steps), _MINUTE),
             "alert_events": (partial(retention.fold_alert_events, steps), _MINUTE),

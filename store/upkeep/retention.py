@@ -16,6 +16,8 @@ from ..statements import Statement, statements_of
 SQL = statements_of(__file__)
 
 STEP = 1000
+# Smaller, since a row with a full log is nine rows in storage.
+NOTES_STEP = 200
 # A step ends early once its jobs follow so many others, since each link is a row to remove.
 LINKS = 20_000
 EVENTS_KEPT = 100
@@ -48,6 +50,11 @@ async def remove_jobs(session: Session, job_ids: Sequence[str | UUID]) -> None:
     await session.run(SQL["remove_jobs"], job_ids=job_ids)
 
 
+async def remove_notes(steps: Steps, kept: timedelta) -> None:
+    """The progress and logs of runs. Those of an attempt that still runs stay, however old."""
+    await _remove(steps, SQL["remove_notes"], kept, NOTES_STEP)
+
+
 async def remove_idempotency_keys(steps: Steps) -> None:
     await _remove(steps, SQL["remove_idempotency_keys"], timedelta(0))
 
@@ -72,11 +79,11 @@ async def remove_departed(steps: Steps) -> None:
     await _remove(steps, SQL["remove_executors"], _DEPARTED_KEPT)
 
 
-async def _remove(steps: Steps, statement: Statement, kept: timedelta) -> None:
-    removed = STEP
-    while removed == STEP:
+async def _remove(steps: Steps, statement: Statement, kept: timedelta, step: int = STEP) -> None:
+    removed = step
+    while removed == step:
         async with steps() as session:
-            removed = len(await session.records(statement, kept=kept, step=STEP))
+            removed = len(await session.records(statement, kept=kept, step=step))
 
 
 async def trim_job_events(steps: Steps, kept: timedelta) -> None:

@@ -38,6 +38,15 @@ DELETE FROM job_labels WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM job_labels
         WHERE tenant = removed.tenant AND label = gone AND job_id = removed.id LIMIT 1) l));
 
+-- name: remove_notes
+-- A run's last note can precede its row of history by a moment, and so fall on the day before.
+DELETE FROM run_notes WHERE ctid = ANY (ARRAY(
+    SELECT ctid FROM run_notes n
+    WHERE noted_at < now() - :kept::interval - interval '1 minute'
+      AND NOT EXISTS (SELECT FROM fires WHERE state = 'leased' AND fence = n.run_id OFFSET 0)
+    ORDER BY noted_at LIMIT :step FOR UPDATE SKIP LOCKED))
+RETURNING true;
+
 -- name: remove_idempotency_keys
 DELETE FROM idempotency_keys WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM idempotency_keys WHERE expires_at < now() - :kept::interval
