@@ -19,11 +19,22 @@ READY = "Ready for"  # as a Tickwheel worker says it
 
 _RECORD_BYTES = 16
 _FLUSH_SECONDS = 0.1
+_NOTICE_SECONDS = 0.4
+
+
+def announce_start() -> float:
+    """Tells the harness when this program will begin, in time for it to start the meter."""
+    print(READY, start := time.time() + _NOTICE_SECONDS)
+    return start
+
+
+def _own_file(stream: str) -> Path:
+    return Path(os.environ[DIRECTORY_VARIABLE]) / f"{stream}-{os.getpid()}.records"
 
 
 class Recorder:
     def __init__(self, stream: str = MEASURED) -> None:
-        self._file = Path(os.environ[DIRECTORY_VARIABLE]) / f"{stream}-{os.getpid()}.records"
+        self._file = _own_file(stream)
         self._values = array("d")
 
     def note(self, number: int) -> None:
@@ -42,8 +53,7 @@ class BlockingRecorder:
     """For a process without an event loop, or one that forks: it writes each record at once."""
 
     def __init__(self, stream: str = MEASURED) -> None:
-        file = Path(os.environ[DIRECTORY_VARIABLE]) / f"{stream}-{os.getpid()}.records"
-        self._file = file.open("ab", buffering=0)
+        self._file = _own_file(stream).open("ab", buffering=0)
 
     def note(self, number: int) -> None:
         self._file.write(array("d", (number, time.time())))
@@ -65,6 +75,10 @@ class Records:
             array("d", file.read_bytes()[self._skipped.get(file, 0) : size])
             for file, size in self._sizes().items()
         ]
+
+    def pairs(self) -> list[tuple[float, float]]:
+        """The number and the time of each record."""
+        return [pair for v in self.by_process() for pair in zip(v[::2], v[1::2], strict=True)]
 
     def _sizes(self) -> dict[Path, int]:
         files = self._directory.glob(self._pattern)

@@ -11,9 +11,7 @@ import time
 
 from celery import Celery, signals
 
-from loadtest.bench.records import CREATED, READY, BlockingRecorder
-
-_NOTICE_SECONDS = 0.4
+from loadtest.bench.records import CREATED, READY, BlockingRecorder, announce_start
 
 
 def main(command: str, port: str, *rest: str) -> None:
@@ -35,8 +33,8 @@ def main(command: str, port: str, *rest: str) -> None:
     first, count, rate = map(int, rest)
     created = BlockingRecorder(CREATED)
     task.delay(-1)  # the first call connects
-    print(READY, start := time.time() + _NOTICE_SECONDS)
-    time.sleep(_NOTICE_SECONDS)
+    start = announce_start()
+    time.sleep(max(0, start - time.time() + 0.001))
     for index in range(count):
         if rate:
             time.sleep(max(0, start + index / rate - time.time()))

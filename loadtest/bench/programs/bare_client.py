@@ -11,11 +11,9 @@ import aiohttp
 import uvloop
 
 from loadtest.bench.api import concurrently
-from loadtest.bench.records import READY
+from loadtest.bench.records import announce_start
 
 CONNECTIONS = 100  # aiohttp's default
-
-_NOTICE_SECONDS = 0.4
 
 
 async def main(url: str, first: int, count: int) -> None:
@@ -25,7 +23,7 @@ async def main(url: str, first: int, count: int) -> None:
             async with session.post(url, data=b"%d" % number, raise_for_status=True) as reply:
                 await reply.read()
 
-        print(READY, start := time.time() + _NOTICE_SECONDS)
+        start = announce_start()
         await asyncio.sleep(start - time.time() + 0.001)
         await concurrently(CONNECTIONS, post, range(first, first + count))
         await asyncio.Event().wait()  # the meter has yet to read this process

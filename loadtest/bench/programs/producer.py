@@ -11,12 +11,10 @@ import time
 import uvloop
 
 from loadtest.bench.api import concurrently
-from loadtest.bench.records import CREATED, READY, Recorder
+from loadtest.bench.records import CREATED, Recorder, announce_start
 from tickwheel import AsyncClient
 
 CALLERS = 64
-
-_NOTICE_SECONDS = 0.4
 
 
 async def main(url: str, first: int, count: int, rate: int) -> None:
@@ -30,7 +28,7 @@ async def main(url: str, first: int, count: int, rate: int) -> None:
             await client.create("noop", payload=number)
 
         await client.create("noop", payload=-1)  # the first call connects
-        print(READY, start := time.time() + _NOTICE_SECONDS)
+        start = announce_start()
         await asyncio.sleep(start - time.time() + 0.001)
         await concurrently(CALLERS, create, range(first, first + count))
         recorder.flush()

@@ -7,15 +7,14 @@ It is a bare protocol, which leaves the cores to the sender.
 """
 
 import asyncio
-import resource
 import sys
-from contextlib import suppress
 from typing import cast
 
 import httptools
 import uvloop
 
 from loadtest.bench.records import READY, Recorder
+from tickwheel.actors.open_files import allow_open_files
 from tickwheel.cli.embedded.ports import LOOPBACK
 
 SLOW, HANG = "slow", "hang"
@@ -69,7 +68,5 @@ async def main(hosts: int) -> None:
 
 
 if __name__ == "__main__":
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_open_files()
     uvloop.run(main(int(sys.argv[1])))

@@ -107,5 +107,4 @@ async def _measure(
 
 def _times(records: Records) -> dict[float, float]:
     """By number, when it was first noted."""
-    noted = [pair for v in records.by_process() for pair in zip(v[::2], v[1::2], strict=True)]
-    return dict(sorted(noted, reverse=True))
+    return dict(sorted(records.pairs(), reverse=True))

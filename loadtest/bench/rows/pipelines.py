@@ -46,9 +46,7 @@ async def _merge(tw: Installation, api: Api, sheet: Sheet, exports: int, merges:
                 jobs += _pipeline(tw.take_numbers(exports + 1), exports)
             created = json.decode(await api.call("/v1/jobs/batch", {"jobs": jobs}))["items"]
             await await_fires(tw, work, records, len(jobs))
-            times = [
-                pair for v in records.by_process() for pair in zip(v[::2], v[1::2], strict=True)
-            ]
+            times = records.pairs()
             began = dict(times)
             sheet.tally(len(jobs), len(jobs) - len(began), len(times) - len(began))
             *before, merge = created[: exports + 1]
