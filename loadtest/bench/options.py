@@ -20,6 +20,10 @@ class Options:
     def count(self, full: float) -> int:
         return max(20, round(full * self.scale))
 
+    def capped(self, full: int) -> int:
+        """A count that only shrinks, since the API takes no more in one request."""
+        return min(full, self.count(full))
+
     def seconds(self, full: float) -> float:
         """Rates stay as they are and the time shrinks, until it is two seconds."""
         return max(2.0, full * self.scale)

@@ -63,6 +63,13 @@ def test_waiters_are_timed_from_the_end_to_the_answer(tmp_path):
     assert figures["one after another: heard after, median"]["values"][0] > 0
 
 
+@pytest.mark.timeout(600)
+def test_a_scale_above_one_asks_for_no_larger_batch_than_the_api_takes(tmp_path):
+    done = bench("pipeline", "--scale=2", "--runs=1", "--workers=1", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "a chain of 1,000 fails in" in done.stdout
+
+
 def test_the_manual_has_every_row():
     manual = (CHECKOUT / "docs/performance.md").read_text()
     assert [name for name in ROWS if f"\n| `{name}` |" not in manual] == []

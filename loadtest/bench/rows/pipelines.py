@@ -22,7 +22,7 @@ FROM tickwheel.job_runs WHERE job_id = ANY ($1::uuid[] || $2::uuid)"""
 
 
 async def pipeline(site: Site, sheet: Sheet) -> None:
-    wide = site.options.count(997)
+    wide = site.options.capped(997)
     async with installed(site) as tw:
         await tw.start_nodes(2)
         await tw.start_workers(NOOP)
@@ -30,7 +30,7 @@ async def pipeline(site: Site, sheet: Sheet) -> None:
         await _merge(tw, api, Sheet(), wide, 1)  # warms the statements up
         narrow_cost = await _merge(tw, api, sheet, wide // 10, 10)
         wide_cost = await _merge(tw, api, sheet, wide, 1)
-        await _chain(tw, api, sheet, site.options.count(1000))
+        await _chain(tw, api, sheet, site.options.capped(1000))
     if narrow_cost:
         ratio, target = wide_cost / narrow_cost, Target("at most", 1.2)
         sheet.add("Postgres per export, wide over narrow", ratio, "times", target)

@@ -27,7 +27,7 @@ _GATHERING = 1 + WAITERS / 500
 
 async def waiting(site: Site, sheet: Sheet) -> None:
     allow_open_files()
-    count, load = site.options.count(WAITERS), Plan(*paced(site, 1000, 5))
+    count, load = site.options.capped(WAITERS), Plan(*paced(site, 1000, 5))
     sheet.note("A caller has heard when it has read the answer. The end is the run's `finishedAt`.")
     async with installed(site) as tw:
         await tw.start_nodes()

@@ -19,7 +19,7 @@ _RUNS = "SELECT scheduled_for FROM tickwheel.job_runs WHERE job_id = $1 ORDER BY
 
 
 async def backfill(site: Site, sheet: Sheet) -> None:
-    few = site.options.count(1000)
+    few = site.options.capped(1000)
     sheet.note(f"The first {few // 2:,} fires of each are measured, while most still wait.")
     async with installed(site) as tw:
         await tw.start_nodes()
