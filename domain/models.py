@@ -21,6 +21,7 @@ JobStatus = Literal["SCHEDULED", "CLAIMED", "RUNNING", "PAUSED", "SUCCEEDED", "F
 JobOrder = Literal["createdAt", "name", "nextRunAt"]
 FINISHED = ("SUCCEEDED", "FAILED", "CANCELLED")
 RunStatus = Literal["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED"]
+RUN_ENDINGS = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
 Overlap = Literal["allow", "skip", "queue"]
 CatchUp = Literal["latest", "all", "none"]
 WaitingFor = Literal["worker", "capacity", "limit", "previousRun", "retry"]

@@ -15,9 +15,8 @@ from ..actors.statistician import Statistician, kind_of
 from ..bus.connection import Bus
 from ..config.troubles import CAUSES, Troubles
 from ..domain.firing.lateness import COARSE_BOUNDS, coarsened
+from ..domain.models import RUN_ENDINGS
 from .service.waits import Waits
-
-_STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
 
 
 class Metrics(Collector):
@@ -74,7 +73,7 @@ class Metrics(Collector):
             lost.add_metric([name], tally.lost)
             dead.add_metric([name], tally.dead)
             unreadable.add_metric([name], tally.unreadable)
-            for status in _STATUSES:
+            for status in RUN_ENDINGS:
                 runs.add_metric([name, status], tally.outcomes.get(status, 0))
         yield from (lateness, started, runs, lost, dead, unreadable)
         yield CounterMetricFamily(

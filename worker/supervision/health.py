@@ -9,10 +9,9 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from ...actors.executor.tally import total
+from ...domain.models import RUN_ENDINGS
 from .child import State
 from .supervisor import Supervisor
-
-_STATUSES = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "SKIPPED")
 
 
 class Health(Collector):
@@ -47,9 +46,9 @@ class Health(Collector):
             "tickwheel_worker_run_seconds", "How long they took", labels=["task"]
         )
         for task in sorted(seconds):
-            for status in _STATUSES:
+            for status in RUN_ENDINGS:
                 runs.add_metric([task, status], ended.get((task, status), 0))
-            count = sum(ended.get((task, status), 0) for status in _STATUSES)
+            count = sum(ended.get((task, status), 0) for status in RUN_ENDINGS)
             durations.add_metric([task], count, seconds[task])
         yield from (runs, durations)
 
