@@ -1,6 +1,7 @@
 import asyncio
 import secrets
 from contextlib import AsyncExitStack
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import asyncpg
@@ -143,3 +144,9 @@ async def test_a_later_migration_stops_nodes_only_if_it_says_so(tw, monkeypatch)
         await migrate(tw.db)
     await tw.stop_nodes()
     assert await migrate(tw.db) == [NEXT + 1]
+
+
+def test_migrations_are_numbered_without_a_gap_or_a_repeat():
+    """Of two files with one number, only one would be applied."""
+    folder = Path(migrate_module.__file__).with_name("migrations")
+    assert list(KNOWN) == list(range(1, len(list(folder.iterdir())) + 1))
