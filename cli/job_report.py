@@ -36,7 +36,7 @@ def show_report(client: Client, job: Job) -> None:
                 break
     show_findings((with_dead_letter(findings, letter, now) if letter else findings)[1:])
     if letter:
-        say(f"  To run it again: tickwheel dead-letters replay --job {title(job)}")
+        say(f"  To run it again: tickwheel dead-letters replay --job {job.job_id}")
     click.echo()
     runs = list(client.runs(job, limit=RECENT_RUNS))
     latest = next((run for run in runs if run.started_at), None)

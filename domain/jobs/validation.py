@@ -21,8 +21,6 @@ from .checks import (
     check_signing_secret,
     check_target,
     check_task,
-    check_text,
-    parse_labels,
 )
 from .definition import Definition
 from .options import OPTIONS
@@ -32,13 +30,7 @@ __all__ = [
     "CHECKS",
     "TASK_DEFAULTS",
     "WEBHOOK_DEFAULTS",
-    "check_labels",
-    "check_name",
-    "check_target",
-    "check_task",
-    "check_text",
     "define",
-    "parse_labels",
 ]
 
 

@@ -11,10 +11,9 @@ from msgspec import Meta
 from ...domain.callers import Call
 from ...domain.claiming.roster import Roster
 from ...domain.ids import BUCKETS, as_uuid, from_microseconds, microseconds
-from ...domain.jobs.checks import check_name
+from ...domain.jobs.checks import check_name, check_task, check_text, parse_labels
 from ...domain.jobs.refusals import no_such
 from ...domain.jobs.search import JobSearch
-from ...domain.jobs.validation import check_task, check_text, parse_labels
 from ...domain.models import Alert, Hold, Limit, Page, TaskInfo
 from ...domain.problems import Invalid, quoted
 from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Callable
 
 from ....actors.membership import Membership
 from ....domain.callers import Call
+from ....domain.jobs.checks import parse_labels
 from ....domain.jobs.job import StoredJob
-from ....domain.jobs.validation import parse_labels
 from ....domain.models import Cancelled, Counted
 from ....domain.problems import Conflict, Invalid
 from ....domain.requests import CancelByLabelQuery

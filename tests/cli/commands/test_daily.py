@@ -109,7 +109,8 @@ async def test_show_opens_with_why_a_job_did_not_run(tw, run):
     await run("jobs create breaks --name retrying --backoff-initial 1h")
     assert "| it broke" in await shows("retrying", "Waiting to retry")
     await run("jobs create breaks --name dead --max-retries 0 --wait", code=7)
-    assert "dead-letters replay --job dead" in await shows("dead", "Failed for good")
+    dead = await tw.get("/v1/jobs/dead")
+    assert f"dead-letters replay --job {dead['jobId']}" in await shows("dead", "Failed for good")
 
     await run("limits set slow --rate 1 --per 1h")
     await run("jobs create works --limit-name slow --wait")
