@@ -67,6 +67,8 @@ def show_findings(findings: Iterable[Finding]) -> None:
         click.echo(styled(printable(finding.headline), _COLOURS.get(finding.tone), bold=True))
         if finding.detail:
             say(f"  {finding.detail}")
+        if finding.command:
+            say(f"  To end it: {finding.command}")
         lines = (finding.error or "").strip().splitlines()
         if len(lines) > _ERROR_LINES:
             lines = ["… (--json has the whole error)", *lines[-_ERROR_LINES:]]

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
 from ..firing.retries import SNOOZED
+from ..firing.stories import Retry
 from ..holds import ALL_TASKS, holds_on
 from ..models import (
     WEBHOOK,
@@ -19,7 +20,7 @@ from ..models import (
     TaskInfo,
 )
 from ..problems import quoted
-from .phrases import counted, relative
+from .phrases import clock, counted, relative
 
 _OVERDUE = "It runs on after its timeout or abort. The worker's log shows where it hangs."
 
@@ -29,8 +30,11 @@ class Finding(NamedTuple):
     headline: str
     detail: str = ""
     error: str | None = None  # in the words of the task or the receiver
-    see: Literal["workers", "jobs", "dead-letters"] | None = None  # the list that tells more
-    task: str | None = None  # whose jobs
+    # The list that tells more.
+    see: Literal["workers", "dead-letters", "limit", "holds"] | None = None
+    task: str | None = None  # whose hold
+    run: Run | None = None  # whose error
+    command: str | None = None  # that ends it, for a reader who has no button
 
 
 _NO_SCHEDULER = Finding(
@@ -68,13 +72,17 @@ def of_job(
     holds: Sequence[Hold],
     nodes: Sequence[NodeInfo],
     now: datetime,
+    retry: Retry | None = None,
 ) -> list[Finding]:
-    """What holds the job up, then what went wrong last time. If neither, that all is well."""
+    """What holds the job up, then what went wrong last time. If neither, that all is well.
+
+    Without `retry`, only a one-off's next attempt has a time.
+    """
     tone: Literal["bad", "warn"] = "bad" if job.unreadable else "warn"
     headline = "Part of this job cannot be read" if job.unreadable else "Warning"
     warnings = [Finding(tone, headline, warning) for warning in job.warnings]
     if job.overdue:
-        return [Finding("bad", f"Attempt {job.attempts} is overdue", _OVERDUE, see="workers")]
+        return [overdue(job.attempts), *_setbacks(job, retry, now)]
     if job.last_run and was_skipped(job):
         return [_skipped(job, job.last_run, now), *warnings]
     if job.status == "CANCELLED":
@@ -84,13 +92,12 @@ def of_job(
         ]
     if job.status not in get_args(JobStatus):
         return [Finding("quiet", f"Its status is `{job.status}`"), *warnings]
-    findings = [*warnings, *_obstacles(job, task, limit, holds, nodes, now)]
+    waits, setbacks = (
+        list(obstacles(job, task, limit, holds, nodes, now)),
+        _setbacks(job, retry, now),
+    )
+    findings = warnings + (setbacks + waits if waiting_reason(job) == "retry" else waits + setbacks)
     last = job.last_run
-    # Waiting for a retry already tells of the failure.
-    if last and last.status != "SUCCEEDED" and not any(finding.error for finding in findings):
-        findings.append(_mishap(job, last, now))
-    elif job.status == "FAILED" and job.last_failure:
-        findings.append(_mishap(job, job.last_failure, now))
     if job.status == "RUNNING":
         return [Finding("busy", f"Attempt {job.attempts} is running"), *findings]
     if findings:
@@ -105,13 +112,21 @@ def of_job(
 
 def with_dead_letter(findings: list[Finding], newest: DeadLetter, now: datetime) -> list[Finding]:
     """A later success must not hide a fire that never succeeded."""
-    if newest.error and findings[-1].error == newest.error:
-        return [*findings[:-1], findings[-1]._replace(see="dead-letters")]
+    told = [bool(finding.run and finding.run.fire_id == newest.fire_id) for finding in findings]
+    if any(told):
+        return [
+            f._replace(see="dead-letters") if it else f
+            for f, it in zip(findings, told, strict=True)
+        ]
     headline = f"A fire failed for good {relative(newest.failed_at, now)}"
     return [*findings, Finding("warn", headline, error=newest.error, see="dead-letters")]
 
 
-def _obstacles(
+def overdue(attempt: int) -> Finding:
+    return Finding("bad", f"Attempt {attempt} is overdue", _OVERDUE, see="workers")
+
+
+def obstacles(
     job: Job,
     task: TaskInfo | None,
     limit: Limit | None,
@@ -119,6 +134,7 @@ def _obstacles(
     nodes: Sequence[NodeInfo],
     now: datetime,
 ) -> Iterator[Finding]:
+    """What keeps the job's fires from starting, or will. A retry's wait is none."""
     reason, stopping = waiting_reason(job), holds_on(job.type, holds)
     if job.status == "PAUSED":
         yield Finding("warn", "Paused", "Its fires and retries are held until it is resumed.")
@@ -133,20 +149,21 @@ def _obstacles(
     elif reason == "worker":
         detail = f"It is due, and no live worker offers `{job.type}`. {_mend(job.type)}"
         yield Finding("bad", "Waiting for a worker", detail, see="workers")
-    elif reason == "limit":
-        yield Finding("warn", f"Waiting for the limit `{job.limit_name}`", _allowance(job, limit))
+    elif reason == "limit" or (reason == "capacity" and _is_the_bottleneck(limit, task)):
+        headline = f"Waiting for the limit `{job.limit_name}`"
+        yield Finding("warn", headline, _allowance(job, limit), see="limit")
     elif reason == "capacity":
         detail = f"The backlog is {task.backlog:,}. {_slots(task)}" if task else ""
+        if task and _has_room(task):
+            detail += " Slots are shared with the workers' other tasks, and with other tenants."
         yield Finding("warn", "Waiting for a free slot", detail, see="workers")
     elif reason == "previousRun":
         detail = f"An earlier fire is running or awaits a retry, and `overlap` is `{job.overlap}`."
         yield Finding("warn", "Waiting for the previous run", detail)
     else:
-        if reason == "retry":
-            yield _retry(job, now)
-        elif reason == "jobs" and job.waiting:
+        if reason == "jobs" and job.waiting:
             yield Finding("busy", "Waiting for other jobs", _sentence(job.waiting.detail))
-        elif reason:
+        elif reason and reason != "retry":
             detail = _sentence(job.waiting.detail) if job.waiting else ""
             yield Finding("warn", f"Waiting for `{reason}`", detail)
         if stopping:
@@ -160,26 +177,59 @@ def _on_hold(hold: Hold, now: datetime) -> Finding:
     what, argument = f"`{hold.task}`", hold.task
     if hold.task == ALL_TASKS:
         what, argument = "Every task", "--all"
-    detail = (
-        f"It was put on hold {relative(hold.created_at, now)}."
-        f" No fire starts until `tickwheel holds delete {argument}`."
-    )
+    detail = f"It was put on hold {relative(hold.created_at, now)}."
+    detail += " No fire starts until the hold is lifted."
     if hold.task in (ALL_TASKS, WEBHOOK):
         detail += " Alerts are still sent."
-    return Finding("warn", f"{what} is on hold", detail)
+    headline, command = f"{what} is on hold", f"tickwheel holds delete {argument}"
+    return Finding("warn", headline, detail, see="holds", task=hold.task, command=command)
 
 
-def _retry(job: Job, now: datetime) -> Finding:
-    snooze = job.last_run if job.last_run and _is_snooze(job.last_run) else None
-    failure = snooze or job.last_failure
-    verb = "snoozed" if snooze else "failed"
-    detail = f"Attempt {failure.attempt} {verb} {_ended(failure, now)}." if failure else ""
-    # A recurring job's `nextRunAt` is its next occurrence, not its retry.
-    if job.next_run_at and not job.schedule.recurring:
-        detail += f" The next is due {relative(job.next_run_at, now)}."
-    if snooze:
-        return Finding("quiet", "Snoozed", detail, snooze.error)
-    return Finding("warn", "Waiting to retry", detail, failure.error if failure else None)
+def _setbacks(job: Job, retry: Retry | None, now: datetime) -> list[Finding]:
+    """The failure stays in view, however many fires have been skipped since."""
+    last, failure, found = job.last_run, job.last_failure, []
+    if retry:
+        found.append(retrying(retry.after, retry.due_at, job.schedule.timezone, now))
+    elif waiting_reason(job) == "retry":
+        # A recurring job's `nextRunAt` is its next occurrence, not its retry.
+        due_at = None if job.schedule.recurring else job.next_run_at
+        after = last if last and _is_snooze(last) else failure
+        found.append(retrying(after, due_at, job.schedule.timezone, now))
+    told = {finding.run.run_id for finding in found if finding.run}
+    for run in (failure if job.failing or job.status == "FAILED" else None, last):
+        if run and run.status != "SUCCEEDED" and run.run_id not in told:
+            told.add(run.run_id)
+            found.append(_mishap(job, run, now)._replace(run=run))
+    return found
+
+
+def retrying(
+    after: Run | None, due_at: datetime | None, timezone: str | None, now: datetime
+) -> Finding:
+    snoozed = after is not None and _is_snooze(after)
+    detail = f"Attempt {after.attempt} {how_it_ended(after)} {_ended(after, now)}." if after else ""
+    if due_at:
+        verb = "is" if due_at >= now else "fell"
+        subject = "The next" if after else "The next attempt"
+        detail += f" {subject} {verb} due {relative(due_at, now)}, at {moment(due_at, timezone)}."
+    headline = "Snoozed" if snoozed else "Waiting to retry"
+    error = after.error if after else None
+    return Finding("quiet" if snoozed else "warn", headline, detail.lstrip(), error, run=after)
+
+
+def how_it_ended(run: Run) -> str:
+    if _is_snooze(run):
+        return "snoozed"
+    if run.status == "CANCELLED" and run.started_at:
+        return "was aborted"
+    verbs = {"SUCCEEDED": "succeeded", "FAILED": "failed", "TIMED_OUT": "timed out"}
+    verbs |= {"SKIPPED": "was skipped", "CANCELLED": "was cancelled"}
+    return verbs.get(run.status, f"was `{run.status}`")
+
+
+def moment(time: datetime, timezone: str | None) -> str:
+    local = clock(time, timezone)
+    return local if local == clock(time) else f"{local} ({clock(time)})"
 
 
 def _is_snooze(run: Run) -> bool:
@@ -198,13 +248,11 @@ def _mishap(job: Job, run: Run, now: datetime) -> Finding:
     if _is_snooze(run):
         return Finding("quiet", f"The last attempt snoozed {when}", error=run.error)
     if run.status in ("SKIPPED", "CANCELLED"):
-        return Finding("warn", f"The last fire was {run.status.lower()} {when}", error=run.error)
+        return Finding("warn", f"The last fire {how_it_ended(run)} {when}", error=run.error)
     if job.status == "FAILED":
         detail = f"It gave up {when}, after {counted(run.attempt, 'attempt')}."
         return Finding("bad", "Failed for good", detail, run.error)
-    verbs = {"TIMED_OUT": "timed out", "FAILED": "failed"}
-    verb = verbs.get(run.status, f"was `{run.status}`")
-    return Finding("bad", f"The last attempt {verb} {when}", error=run.error)
+    return Finding("bad", f"The last attempt {how_it_ended(run)} {when}", error=run.error)
 
 
 def _ended(run: Run, now: datetime) -> str:
@@ -235,6 +283,17 @@ def _slots(task: TaskInfo) -> str:
     return f"{task.running:,} running, on {counted(len(task.workers), 'worker')} with {slots}."
 
 
+def _has_room(task: TaskInfo) -> bool:
+    return task.running < sum(worker.concurrency for worker in task.workers)
+
+
+def _is_the_bottleneck(limit: Limit | None, task: TaskInfo | None) -> bool:
+    """A limit with a long line has room for a moment after each start that it allows."""
+    if not (limit and limit.waiting and task and _has_room(task)):
+        return False
+    return bool(limit.running or limit.rate or (limit.per_key and limit.per_key.rate))
+
+
 def _allowance(job: Job, limit: Limit | None) -> str:
     if limit is None:
         return ""
@@ -243,5 +302,5 @@ def _allowance(job: Job, limit: Limit | None) -> str:
         return f"It allows {whole}, and has {limit.running:,} running."
     caps = f"each key {each}" + (f", and all together {whole}" if whole else "")
     key = f"The job's key is {quoted(job.limit_key)}." if job.limit_key else "The job has no key."
-    which = _sentence(job.waiting.detail) if job.waiting else ""
+    which = _sentence(job.waiting.detail) if job.waiting and job.waiting.reason == "limit" else ""
     return f"{which} It allows {caps}, and has {limit.running:,} running. {key}".lstrip()

@@ -23,12 +23,12 @@ from ..http.requests import (
 )
 from ..service.service import Service
 from . import guard
-from .pages import dead_letters, due, job, job_changes, job_form, jobs, overview
+from .pages import dead_letters, due, fire, job, job_changes, job_form, jobs, overview, runs
 from .receipts import Receipt, read_receipt, write_receipt
 from .rendering import Renderer
 from .visit import Fields, Redirect, Visit, Work, address
 
-_MODULES = (dead_letters, due, job, job_changes, job_form, jobs, overview)
+_MODULES = (dead_letters, due, fire, job, job_changes, job_form, jobs, overview, runs)
 _PAGES = {path: work for module in _MODULES for path, work in module.PAGES.items()}
 _ACTIONS = {path: work for module in _MODULES for path, work in module.ACTIONS.items()}
 

@@ -13,7 +13,7 @@ from ...domain.text.schedule_warnings import schedule_warnings
 from ...domain.timing.calendars import coming_times
 from ...domain.timing.times import parse_time
 from ...store.database import Database
-from ...store.fires.waiting import fires_of
+from ...store.history.open_fires import coming_fires
 from ...store.jobs import dead_letters, history
 from ...store.jobs.events import list_events
 from ...store.jobs.lists import ListedJob, list_jobs, read_jobs
@@ -49,14 +49,14 @@ class Reads:
 
     async def job(self, call: Call, ref: str) -> Job:
         async with self._db.session() as session:
-            row = await _job_row(session, call, ref)
+            row = await job_row(session, call, ref)
             return (await job_views(session, [row], self._membership.roster))[0]
 
     async def next_fires(self, call: Call, ref: str, most: int) -> list[datetime]:
         """A recurring job's own coming occurrences, jitter included. None while it is paused."""
         async with self._db.session() as session:
-            job = (await _job_row(session, call, ref)).job
-            fires, now = await fires_of(session, [job.id]), self._membership.clock.now()
+            job = (await job_row(session, call, ref)).job
+            fires, now = await coming_fires(session, job.id), self._membership.clock.now()
         heads = [fire for fire in fires if fire.state == "head"]
         if not heads or not (calendar := job.calendar()):
             return []
@@ -88,7 +88,7 @@ class Reads:
         await self._pages.for_page(tenant, query.limit)
         async with self._db.session() as session:
             if ref is not None:
-                wanted = wanted._replace(job_id=(await _job_row(session, call, ref)).job.id)
+                wanted = wanted._replace(job_id=(await job_row(session, call, ref)).job.id)
             finished_only = wanted.start or wanted.end or wanted.error_code
             if finished_at is None and wanted.status in (None, "RUNNING") and not finished_only:
                 rows = await history.list_running(session, tenant, wanted, last_id, most)
@@ -113,7 +113,7 @@ class Reads:
     async def events(self, call: Call, ref: str, query: PageQuery) -> Page[Event]:
         (before,) = position_of(query.cursor, tuple[Number]) or (None,)
         async with self._db.session() as session:
-            job_id = (await _job_row(session, call, ref)).job.id
+            job_id = (await job_row(session, call, ref)).job.id
             rows = await list_events(session, job_id, before, query.limit + 1)
         items = rows[: query.limit]
         cursor = cursor_of(items[-1].event_id) if len(rows) > query.limit else None
@@ -142,7 +142,7 @@ class Reads:
         return Preview(next=times, warnings=schedule_warnings(request.schedule))
 
 
-async def _job_row(session: Session, call: Call, ref: str) -> ListedJob:
+async def job_row(session: Session, call: Call, ref: str) -> ListedJob:
     job_id = await job_id_of(session, call, ref)
     rows = await read_jobs(session, call.caller.tenant, [job_id])
     if not rows:

@@ -16,6 +16,7 @@ from .bulk.steps import Stepper
 from .creation import Creation
 from .drafts import Drafts
 from .edits import Edits
+from .history.history import History
 from .holds import Holds
 from .letters.actions import LetterActions
 from .letters.browsing import Letters
@@ -54,6 +55,7 @@ class Service:
         self.searches = Searches(db, membership)
         self.waits = Waits(db, membership, self.reads)
         self.statistics = Statistics(db, membership)
+        self.history = History(db, membership, self.reads, self.edits, self.statistics)
         self.limits = Limits(db)
         self.holds = Holds(db, membership)
         self.alerts = Alerts(db, access)

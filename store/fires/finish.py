@@ -29,6 +29,7 @@ class _Failing(NamedTuple):
     dropped: bool
     lane: str
     paused: bool
+    cancelled: bool
     max_retries: int
     initial: float
     factor: float
@@ -74,6 +75,9 @@ async def _fail(session: Session, reports: dict[int, Report]) -> list[Ending]:
             paused=fire.paused,
             chance=random.random(),
         )
+        # An executor is not told whether an abort is of the job or of one fire.
+        if ending.status == "CANCELLED" and not fire.cancelled:
+            ending.error = "the fire was aborted on request"
         endings.append(ending)
         if ending.dead:
             letters.append(_letter(ending, fire))

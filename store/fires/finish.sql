@@ -12,7 +12,7 @@ WITH failed AS MATERIALIZED (
           AND started_at IS NOT NULL
         FOR UPDATE
     ) f, LATERAL (
-        SELECT lane, status = 'PAUSED' AS paused, max_retries,
+        SELECT lane, status = 'PAUSED' AS paused, status = 'CANCELLED' AS cancelled, max_retries,
             date_part('epoch', backoff_initial) AS initial, backoff_factor AS factor,
             date_part('epoch', backoff_max) AS longest
         FROM jobs WHERE id = c.job_id LIMIT 1) j
@@ -22,6 +22,6 @@ WITH failed AS MATERIALIZED (
             SELECT ctid FROM run_notes WHERE job_id = failed.job_id AND run_id = failed.fence
               AND coalesce(noted_at < now()) LIMIT 1) n))
 )
-SELECT fence, attempts, losses, excused, misfits, dropped, lane, paused, max_retries, initial,
-    factor, longest, now
+SELECT fence, attempts, losses, excused, misfits, dropped, lane, paused, cancelled, max_retries,
+    initial, factor, longest, now
 FROM failed;

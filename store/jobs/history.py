@@ -12,6 +12,9 @@ from .runs import RunningRun, StoredRun
 
 SQL = statements_of(__file__)
 
+RUN_COLUMNS = """tenant, job_id::text, id, task, scheduled_for, started_at, finished_at, attempt,
+    status::text, occurrences, worker_id, result, result_truncated, error, error_code"""
+
 
 class RunFilter(NamedTuple):
     job_id: str | None = None
@@ -90,9 +93,7 @@ async def list_finished(
         bounds.append(has_labels(p, "r.job_id", wanted.labels))
     newest = f"ORDER BY finished_at DESC, id DESC LIMIT {p(most, 'integer')}"
     rows = await session.fetch(
-        f"""SELECT tenant, job_id::text, id, task, scheduled_for, started_at, finished_at, attempt,
-            status::text, occurrences, worker_id, result, result_truncated, error, error_code
-        FROM {keys} keys (key),
+        f"""SELECT {RUN_COLUMNS} FROM {keys} keys (key),
             LATERAL (SELECT * FROM job_runs r WHERE {" AND ".join(bounds)} {newest}) runs
         {newest}""",
         *p.values,
@@ -109,14 +110,17 @@ def _keys_of_tenant(p: Parameters, tenant: str, wanted: RunFilter) -> tuple[str,
     elif wanted.task:
         keys, key = f"(SELECT {p(wanted.task, 'text')})", "task = keys.key"
     else:
-        step = f"""SELECT task FROM job_runs
-            WHERE tenant = {tenant} {{}} ORDER BY task LIMIT 1"""
-        keys = f"""(WITH RECURSIVE found AS (
-            ({step.format("")}) UNION ALL
-            SELECT n.task FROM found, LATERAL ({step.format("AND task > found.task")}) n
-        ) SELECT task FROM found)"""
-        key = "task = keys.key"
+        keys, key = f"({tasks_with_runs(tenant)})", "task = keys.key"
     return keys, f"tenant = {tenant} AND {key}"
+
+
+def tasks_with_runs(tenant: str) -> str:
+    """A query. `tenant` is SQL."""
+    step = f"SELECT task FROM job_runs WHERE tenant = {tenant} {{}} ORDER BY task LIMIT 1"
+    return f"""WITH RECURSIVE found AS (
+        ({step.format("")}) UNION ALL
+        SELECT n.task FROM found, LATERAL ({step.format("AND task > found.task")}) n
+    ) SELECT task FROM found"""
 
 
 async def succeeded_among(

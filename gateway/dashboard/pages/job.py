@@ -1,83 +1,83 @@
 """A job's page, and what can be done to a job."""
 
-from contextlib import suppress
+from typing import Any
 
-from ....domain.models import Job
-from ....domain.problems import Invalid, NotFound, quoted
-from ....domain.requests import DeadLetterQuery, PageQuery, RunQuery
-from ....domain.text import diagnosis
-from ....domain.text.waiting import NAMED
-from ..receipts import Notice
-from ..visit import Paths, Redirect, View, Visit, address, read_query
+from ....domain.ids import as_uuid
+from ....domain.models import FINISHED, Job
+from ....domain.problems import Conflict, Invalid, quoted
+from ....domain.text.diagnosis import was_skipped
+from ....domain.timing.times import format_time
+from ...service.history.runs import RunsWanted
+from ..visit import Paths, Redirect, View, Visit, address
+from .job_notices import notices_of_job
 from .timeline import timeline
 
-_DONE = {
-    "create": "The job was created.",
-    "trigger": "One extra fire is due now.",
-    "pause": "The job was paused.",
-    "resume": "The job was resumed.",
-    "cancel": "The job was cancelled.",
-}
+_RUNS, _NEXT_FIRES = 20, 5
 
 
 async def show(visit: Visit) -> View:
-    service, call, reads = visit.service, visit.call, visit.service.reads
-    job = await reads.job(call, visit.ref)
-    filters = visit.fields.only("status")
-    query = read_query(filters | visit.fields.only("cursor") | {"limit": "20"}, RunQuery)
-    runs = await reads.runs(call, query, job.job_id)
-    letters = await reads.dead_letters(call, DeadLetterQuery(job_id=job.job_id, limit=1))
-    tasks = (await service.statistics.tasks(call)).items
-    task, limit = next((task for task in tasks if task.name == job.type), None), None
-    if job.limit_name:
-        with suppress(NotFound):
-            limit = await service.limits.get(call, job.limit_name)
-    holds = (await service.holds.all(call)).items
-    findings = diagnosis.of_job(job, task, limit, holds, service.statistics.nodes(), visit.now)
-    if letters.items:
-        findings = diagnosis.with_dead_letter(findings, letters.items[0], visit.now)
+    call, fields, history = visit.call, visit.fields, visit.service.history
+    report = await history.jobs.report(call, visit.ref)
+    job = report.job
+    wanted = RunsWanted(kind=fields["status"], job_id=job.job_id)
+    runs = await history.runs.search(call, wanted, fields["cursor"], _RUNS)
+    next_fires = []
+    if job.schedule.recurring:
+        next_fires = await visit.service.reads.next_fires(call, job.job_id, _NEXT_FIRES)
     values = {
         "job": job,
-        "findings": findings,
-        "predecessors": await _predecessors(visit, job),
-        "next_fires": await reads.next_fires(call, job.job_id, 5),
+        "report": report,
+        "is_editable": job.status not in FINISHED or (job.status == "FAILED" and report.letter),
+        "culprit": _culprit(job),
+        "predecessors": await history.jobs.predecessors(call, job, fields["follows"]),
+        "followers": await history.jobs.followers(job, fields["followers"]),
+        "next_fires": next_fires,
         "timeline": timeline(runs.items, visit.now),
         "runs": runs,
-        "filters": filters,
-        "events": (await reads.events(call, job.job_id, PageQuery(limit=10))).items,
+        "places": fields.only("status", "cursor", "follows", "followers"),
     }
-    return View("job/job", values, notices=_notices(visit))
+    return View("job/job", values, notices=await notices_of_job(visit, report))
 
 
-def _notices(visit: Visit) -> list[Notice]:
-    done = visit.done
-    return [Notice("good", _DONE[done.action])] if done and done.is_fresh(visit.now) else []
-
-
-async def _predecessors(visit: Visit, job: Job) -> dict[str, Job | None]:
-    """The first few that it follows, by id. None stands for one that is no longer kept."""
-    found: dict[str, Job | None] = dict.fromkeys(job.after.jobs[:NAMED] if job.after else ())
-    for job_id in found:
-        with suppress(NotFound):
-            found[job_id] = await visit.service.reads.job(visit.call, job_id)
-    return found
+def _culprit(job: Job) -> str | None:
+    """The job for whose ending a follower was skipped. Only the skip's words still tell."""
+    if not (job.last_run and was_skipped(job)):
+        return None
+    return next(filter(None, map(as_uuid, (job.last_run.error or "").split(",")[0].split())), None)
 
 
 async def act(visit: Visit) -> Redirect:
-    service, call, ref = visit.service, visit.call, visit.ref
-    match action := visit.fields["action"]:
-        case "trigger":
-            job_id = (await service.manual_fires.trigger(call, ref)).value.job_id
-        case "pause":
-            job_id = (await service.edits.pause(call, ref)).job_id
-        case "resume":
-            job_id = (await service.edits.resume(call, ref)).job_id
-        case "cancel":
-            abort = bool(visit.fields["abort"])
-            job_id = (await service.edits.cancel(call, ref, abort=abort)).job_id
-        case _:
-            raise Invalid(f"there is no action {quoted(action)}")
-    return Redirect(address(f"jobs/{job_id}"), action)
+    action = visit.fields["action"]
+    if action not in ("trigger", "pause", "resume", "cancel"):
+        raise Invalid(f"there is no action {quoted(action)}")
+    # Its answer alone would not tell whether an action has changed anything.
+    before = await visit.service.reads.job(visit.call, visit.ref)
+    try:
+        facts = await _carry_out(visit, action, before)
+    except Conflict as conflict:
+        if conflict.code != "job_finished":
+            raise
+        facts = {"refused": True}
+    return Redirect(address(f"jobs/{before.job_id}"), action, facts)
+
+
+async def _carry_out(visit: Visit, action: str, before: Job) -> dict[str, Any]:
+    service, call, job_id = visit.service, visit.call, before.job_id
+    if action == "trigger":
+        fire = (await service.manual_fires.trigger(call, job_id)).value
+        return {"fire": fire.fire_id, "at": format_time(fire.scheduled_for)}
+    if action == "cancel":
+        abort = bool(visit.fields["abort"])
+        job = await service.edits.cancel(call, job_id, abort=abort)
+        changed = job.version != before.version
+        return {
+            "refused": job.status != "CANCELLED" or (was_skipped(job) and not changed),
+            "changed": changed,
+            "abort": abort,
+            "last_run": job.last_run and job.last_run.run_id,
+        }
+    job = await (service.edits.pause if action == "pause" else service.edits.resume)(call, job_id)
+    return {"changed": job.version != before.version}
 
 
 PAGES: Paths = {"jobs/{ref:str}": show}

@@ -82,7 +82,7 @@ async def test_next_fires_are_the_jobs_own(tw, visitor):
     schedule = {"every": "1d", "jitter": "1h", "count": 3, "timezone": "Asia/Tokyo"}
     job = await tw.create(type="report", schedule=schedule)
     seen = await visitor.get(f"/ui/jobs/{job['jobId']}")
-    times = re.findall(r'<li><time datetime="([^"]+)" title="[^"]+ UTC">[^<]+ JST', seen.html)
+    times = re.findall(r'<li><span[^>]*><time datetime="([^"]+)"[^>]*>[^<]+ JST', seen.html)
     assert len(times) == 3
     assert {time[10:19] for time in times} == {job["nextRunAt"][10:19]}
 
@@ -99,13 +99,13 @@ async def test_attempts_link_to_their_trace_if_a_viewer_is_set(tw, receiver, vis
             tw.settings(trace_url=wrong)
 
 
-async def test_keys_and_their_caps_are_shown_as_text(tw, visitor):
+async def test_a_key_is_shown_as_text_beside_a_link_to_its_limit(tw, visitor):
     await tw.put("/v1/limits/mail", {"perKey": {"concurrency": 2, "rate": 5}})
     form = {"kind": "task", "type": "t", "limitName": "mail", "limitKey": "<b>7", "priority": "-5"}
     page = await visitor.get((await visitor.submit("/ui/new-job", **form)).headers["Location"])
     assert "<dd>&lt;b&gt;7</dd>" in page.html
     assert "<dd>-5</dd>" in page.html
-    assert "2 at once and 5 starts in 1s" in (await visitor.get("/ui/tasks")).text
+    assert 'href="/ui/limits?name=mail"' in page.html
 
 
 @pytest.mark.parametrize("stored", ["[]", '{"cron": "@daily", "timezone": "Mars/Olympus"}'])
@@ -130,7 +130,7 @@ async def test_a_followers_page_leads_to_what_it_follows(tw, visitor):
     job = await tw.create(type="merge", after={"jobs": ["export-1"]})
     await says(visitor, job, "Waiting for other jobs", "export-1 has not finished")
     seen = await visitor.get(f"/ui/jobs/{job['jobId']}")
-    assert "Follows export-1 Scheduled" in seen.text
+    assert "export-1 report awaited Scheduled" in seen.text
     assert f"/ui/jobs/{first['jobId']}" in seen.html
     await tw.delete("/v1/jobs/export-1")
     await says(visitor, job, "Skipped", "which was cancelled")
