@@ -2,12 +2,14 @@
 
 import hmac
 from collections.abc import Mapping
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from ...domain.problems import Forbidden
 from ...store.access.sign_ins import LIFETIME
 
 COOKIE = "tickwheel_sign_in"
+# What `parts.guard` adds to a form.
+FORM_FIELDS = ("token", "once")
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self';"
@@ -32,18 +34,32 @@ def cookie(token: str, headers: Mapping[str, str]) -> str:
     return f"{COOKIE}={token}; Path=/ui; Max-Age={seconds}; {flags}"
 
 
-def form_token(token: str) -> str:
-    """Only pages made for this sign-in hold it, and every node works out the same."""
+def form_token(token: str, tenant: str) -> str:
+    """Only pages made for this sign-in hold it, and every node works out the same.
+
+    It names the tenant, which is then still known of a form whose sign-in has ended.
+    """
+    return f"{_signature(token)}_{tenant.encode().hex()}"
+
+
+def is_form_of(given: str, token: str) -> bool:
+    return hmac.compare_digest(given.partition("_")[0].encode(), _signature(token).encode())
+
+
+def tenant_of(given: str) -> str:
+    """What a form says of itself. That decides who is shown it, and never what is done."""
+    try:
+        return bytes.fromhex(given.partition("_")[2]).decode()
+    except ValueError:
+        return ""
+
+
+def _signature(token: str) -> str:
     return hmac.new(token.encode(errors="replace"), b"form", "sha256").hexdigest()
 
 
-def check_form_token(given: str, token: str) -> None:
-    if not hmac.compare_digest(given.encode(), form_token(token).encode()):
-        raise Forbidden("this form is from another site or an earlier sign-in: reload the page")
-
-
 def check_same_origin(headers: Mapping[str, str]) -> None:
-    """For the sign-in form, which has no token yet."""
+    """For a form that has no token yet, or one that no longer counts."""
     if "sec-fetch-site" in headers:
         ours = headers["sec-fetch-site"] in ("same-origin", "none")
     elif "origin" in headers:
@@ -60,3 +76,20 @@ def check_same_origin(headers: Mapping[str, str]) -> None:
 def own_address(wanted: str) -> str:
     """Where to go after signing in: never to another site."""
     return quote(wanted, safe="/?&=%+:@") if wanted.startswith("/ui/") else "/ui/"
+
+
+def address_of(path: str, query: bytes) -> str:
+    """The router gives a path decoded, and without the slash at its end."""
+    path = "/ui/" if path == "/ui" else quote(path, safe="/:@")
+    return f"{path}?{query.decode(errors='replace')}" if query else path
+
+
+def referring_page(headers: Mapping[str, str]) -> str:
+    """The address of the page that a form was on, or nothing."""
+    try:
+        parts = urlsplit(headers.get("referer", ""))
+    except ValueError:
+        return ""
+    if not parts.path.startswith("/ui/") or parts.path.startswith("/ui/sign-in"):
+        return ""
+    return own_address(f"{parts.path}?{parts.query}" if parts.query else parts.path)

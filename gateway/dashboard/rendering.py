@@ -14,6 +14,7 @@ from ...domain.models import JobStatus, RunStatus
 from ...domain.text import diagnosis, phrases
 from ...domain.text.progress_words import progress_words
 from ...domain.text.schedule_words import in_words, schedule_words
+from ...domain.timing.durations import format_duration
 from ...domain.timing.times import format_time
 from . import formats
 from .visit import address
@@ -52,6 +53,7 @@ class Renderer:
             clock=phrases.clock,
             clocks=formats.clocks,
             counted=phrases.counted,
+            duration=format_duration,
             gist=phrases.gist,
             in_words=in_words,
             json=formats.json_text,

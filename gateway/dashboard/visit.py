@@ -1,6 +1,6 @@
 """One request from a signed-in browser, and the two things that can come of it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, urlencode
@@ -23,9 +23,18 @@ class Fields:
 
     def __init__(self, encoded: bytes = b"") -> None:
         try:
-            self._pairs = parse_qsl(encoded.decode(), errors="strict", max_num_fields=_MOST_FIELDS)
+            self._pairs = parse_qsl(
+                encoded.decode(),
+                keep_blank_values=True,
+                errors="strict",
+                max_num_fields=_MOST_FIELDS,
+            )
         except ValueError:
             raise Unreadable("the address or form is not UTF-8, or has too many fields") from None
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        """Each name and value as it was sent."""
+        return iter(self._pairs)
 
     def __getitem__(self, name: str) -> str:
         return next(iter(self.all(name)), "")

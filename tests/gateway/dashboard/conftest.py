@@ -60,13 +60,24 @@ async def visitor(tw, stranger):
 
 
 @pytest.fixture
-async def tab():
+def keeps_pages():
+    """Whether Back may show a page that was kept whole. Playwright's Chromium keeps none."""
+    return False
+
+
+@pytest.fixture
+async def tab(keeps_pages):
     """A page in Chromium. The test fails on any console error, policy violations included."""
     assert find_chromium(), "there is no Chromium on PATH: scripts/test installs it"
     expect.set_options(timeout=PATIENCE * 1000)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
-        page = await browser.new_page(timezone_id="Asia/Tokyo")
+        browser = await playwright.chromium.launch(
+            executable_path=find_chromium(),
+            args=OFFLINE,
+            ignore_default_args=["--disable-back-forward-cache"] if keeps_pages else None,
+        )
+        context = await browser.new_context(timezone_id="Asia/Tokyo", ignore_https_errors=True)
+        page = await context.new_page()
         page.set_default_timeout(2 * PATIENCE * 1000)
         page.errors, page.requested = [], []
         page.on("console", lambda m: page.errors.append(m.text) if m.type == "error" else None)

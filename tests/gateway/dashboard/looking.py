@@ -35,3 +35,16 @@ async def press(page, name):
 async def check_layout(page):
     assert await page.locator("main img, main script").count() == 0, page.url
     assert await page.evaluate("document.documentElement.scrollWidth") <= 360, page.url
+
+
+async def refreshed(page):
+    """Waits for a refresh that has gone through, and brings it forward."""
+    await page.evaluate("""new Promise((resolve) => {
+        const asking = setInterval(() => dispatchEvent(new Event("visibilitychange")), 100);
+        addEventListener("refreshed", () => resolve(clearInterval(asking)), { once: true });
+    })""")
+
+
+async def sign_in(page, key):
+    await page.get_by_label("API key").fill(key)
+    await page.keyboard.press("Enter")

@@ -17,6 +17,10 @@ async def test_bad_input_gets_a_page_that_names_the_cause(tw, visitor):
         ("/ui/jobs/absent", 404, "no job absent"),
         ("/ui/dead-letters?jobId=absent", 422, "no job absent"),
         ("/ui/dead-letters?done=replay.%C3%A9", 200, "Sign out Dead letters"),
+        ("/ui/limits?name=absent", 404, "no limit absent"),
+        ("/ui/limits?nameContains=%00", 422, "nameContains"),
+        ("/ui/alerts?name=%00", 404, "no alert"),
+        ("/ui/holds?cursor=%00", 422, "cursor"),
         ("/ui/absent", 404, "/ui/absent"),
         ("/ui/static/absent.css", 404, "absent.css"),
     ]:
@@ -61,13 +65,20 @@ async def test_markup_stays_text_and_every_page_fits_a_phone(tw, page):
     await tw.create(target="http://127.0.0.1/?" + MARKUP, name="hook", paused=True)
     await tw.create(type="w" * 128)
 
+    await tw.put(f"/v1/limits/{name}", {"perKey": {"concurrency": 1}})
+    await tw.create(type="w" * 128, limitName=name, limitKey=MARKUP)
+    await tw.put(f"/v1/alerts/{name}", {"target": "http://127.0.0.1/<img>", "labels": labels})
+    await tw.put(f"/v1/holds/{'h' * 128}", {})
+    rules = [f"{kind}{rest}" for kind in ("limits", "alerts") for rest in ("", f"?name={name}")]
+    rules += ["holds", f"limits/delete?name={name}"]
+
     await page.set_viewport_size({"width": 360, "height": 740})
     query = urlencode({"namePrefix": MARKUP, "label": MARKUP, "payload": MARKUP, "type": MARKUP})
     for path in ("", "jobs", f"jobs/{name}", "dead-letters"):
         await page.goto(f"{tw.url}/ui/{path}")
         assert MARKUP in await page.locator("main").text_content(), path
         await check_layout(page)
-    for path in ("tasks", "jobs/hook", f"new-job?{query}", "dead-letters/replay"):
+    for path in ("tasks", "jobs/hook", f"new-job?{query}", "dead-letters/replay", *rules):
         await page.goto(f"{tw.url}/ui/{path}")
         await check_layout(page)
     await page.goto(f"{tw.url}/ui/jobs/{name}")
