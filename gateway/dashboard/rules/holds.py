@@ -16,7 +16,8 @@ async def show(visit: Visit, problem: Problem | None = None) -> View:
     is_beyond = task in call.caller.held and all(hold.task != task for hold in page.items)
     if is_beyond:
         page = await service.rule_lists.holds(call, task)
-    tasks = {each.name: each for each in (await service.statistics.tasks(call)).items}
+    survey = await service.statistics.survey(call)
+    tasks = {each.name: each for each in survey.tasks}
     texts = {
         "task": "" if task == ALL_TASKS or (task in call.caller.held and not problem) else task
     }
@@ -24,6 +25,7 @@ async def show(visit: Visit, problem: Problem | None = None) -> View:
         "page": page,
         "is_beyond": is_beyond,
         "tasks": tasks,
+        "is_cut": survey.cut,
         "form": Form(texts, mistakes=by_field(problem.errors if problem else (), texts)),
     }
     return View("rules/holds", values, 422 if problem else 200, _notices(visit, tasks))
@@ -68,7 +70,7 @@ async def put(visit: Visit) -> View | Redirect:
 
 async def confirm_all(visit: Visit) -> View:
     writer(visit.call)
-    tasks = (await visit.service.statistics.tasks(visit.call)).items
+    tasks = (await visit.service.statistics.survey(visit.call)).tasks
     return View("rules/hold_all", {"tasks": tasks})
 
 
