@@ -125,7 +125,9 @@ async function refresh() {
   for (const region of all(isWhole ? "[data-live]" : frame)) {
     // Patching takes nodes out of what it is given, and regions may lie within regions.
     const fresh = byId(region.id, page)?.cloneNode(true);
-    if (fresh) patchRegion(region, fresh);
+    // A page's own script may take a region over, as for a search that is not finished.
+    const asking = new CustomEvent("patching", { detail: fresh, cancelable: true });
+    if (fresh && region.dispatchEvent(asking)) patchRegion(region, fresh);
   }
   // The sign-in may be a new one, of the same tenant.
   const token = page.querySelector("[name=token]").value;
