@@ -24,6 +24,7 @@ from .limits import Limits
 from .manual_fires import ManualFires
 from .reads import Reads
 from .room import Room
+from .rule_lists import RuleLists
 from .sets import Sets
 from .sign_ins import SignIns
 from .stats import Statistics
@@ -59,3 +60,4 @@ class Service:
         self.limits = Limits(db)
         self.holds = Holds(db, membership)
         self.alerts = Alerts(db, access)
+        self.rule_lists = RuleLists(db, membership, access)

@@ -13,7 +13,8 @@ DELETE FROM sign_ins WHERE hash = :hash AND is_link AND coalesce(expires_at > no
 RETURNING (SELECT id FROM api_keys WHERE id = key_id AND revoked_at IS NULL);
 
 -- name: signed_in
-SELECT k.tenant, k.id AS key_id, k.read_only, t.tasks, t.max_active_jobs, t.max_request_rate
+SELECT k.tenant, k.id AS key_id, k.read_only, t.tasks, t.max_active_jobs, t.max_request_rate,
+    ARRAY(SELECT task FROM holds WHERE tenant = k.tenant ORDER BY task) AS held
 FROM api_keys k, LATERAL (SELECT * FROM tenants WHERE name = k.tenant LIMIT 1) t
 WHERE k.revoked_at IS NULL AND k.id = (
     SELECT key_id FROM sign_ins

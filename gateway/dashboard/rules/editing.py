@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from ....domain.callers import Call
-from ....domain.jobs.validation import check_name
+from ....domain.jobs.checks import check_name
 from ....domain.problems import (
     Forbidden,
     Invalid,
