@@ -22,7 +22,7 @@ from ..models import (
 from ..problems import quoted
 from .phrases import clock, counted, relative
 
-_OVERDUE = "It runs on after its timeout or abort. The worker's log shows where it hangs."
+RUNS_ON = "It runs on after its timeout or abort. The worker's log shows where it hangs."
 
 
 class Finding(NamedTuple):
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     command: str | None = None  # that ends it, for a reader who has no button
 
 
-_NO_SCHEDULER = Finding(
+NO_SCHEDULER = Finding(
     "bad",
     "No node has the scheduler role",
     "Nothing starts until one does: run `tickwheel serve` with `scheduler` among its roles.",
@@ -123,7 +123,7 @@ def with_dead_letter(findings: list[Finding], newest: DeadLetter, now: datetime)
 
 
 def overdue(attempt: int) -> Finding:
-    return Finding("bad", f"Attempt {attempt} is overdue", _OVERDUE, see="workers")
+    return Finding("bad", f"Attempt {attempt} is overdue", RUNS_ON, see="workers")
 
 
 def obstacles(
@@ -141,13 +141,13 @@ def obstacles(
     elif job.status in ("SUCCEEDED", "FAILED"):
         return
     elif reason == "hold" and stopping:
-        yield from (_on_hold(hold, now) for hold in stopping)
-    elif (job.status == "CLAIMED" or reason == "capacity") and (held_up := _held_up(nodes)):
+        yield from (on_hold(hold, now) for hold in stopping)
+    elif (job.status == "CLAIMED" or reason == "capacity") and (held_up := stoppages_of(nodes)):
         yield from held_up
-    elif not _is_scheduling(nodes):
-        yield _NO_SCHEDULER
+    elif not is_scheduling(nodes):
+        yield NO_SCHEDULER
     elif reason == "worker":
-        detail = f"It is due, and no live worker offers `{job.type}`. {_mend(job.type)}"
+        detail = f"It is due, and no live worker offers `{job.type}`. {how_to_offer(job.type)}"
         yield Finding("bad", "Waiting for a worker", detail, see="workers")
     elif reason == "limit" or (reason == "capacity" and _is_the_bottleneck(limit, task)):
         headline = f"Waiting for the limit `{job.limit_name}`"
@@ -167,13 +167,13 @@ def obstacles(
             detail = _sentence(job.waiting.detail) if job.waiting else ""
             yield Finding("warn", f"Waiting for `{reason}`", detail)
         if stopping:
-            yield from (_on_hold(hold, now) for hold in stopping)
+            yield from (on_hold(hold, now) for hold in stopping)
         elif not (task and task.workers):
-            detail = f"The job will wait when it falls due. {_mend(job.type)}"
+            detail = f"The job will wait when it falls due. {how_to_offer(job.type)}"
             yield Finding("warn", f"No worker offers `{job.type}`", detail, see="workers")
 
 
-def _on_hold(hold: Hold, now: datetime) -> Finding:
+def on_hold(hold: Hold, now: datetime) -> Finding:
     what, argument = f"`{hold.task}`", hold.task
     if hold.task == ALL_TASKS:
         what, argument = "Every task", "--all"
@@ -259,7 +259,7 @@ def _ended(run: Run, now: datetime) -> str:
     return relative(run.finished_at or now, now)
 
 
-def _held_up(nodes: Sequence[NodeInfo]) -> list[Finding]:
+def stoppages_of(nodes: Sequence[NodeInfo]) -> list[Finding]:
     troubles = dict.fromkeys(trouble for node in nodes for trouble in node.troubles)
     return [Finding("bad", "Fires are held up", _sentence(why), see="workers") for why in troubles]
 
@@ -268,11 +268,11 @@ def _sentence(text: str) -> str:
     return text and f"{text[:1].upper()}{text[1:]}".removesuffix(".") + "."
 
 
-def _is_scheduling(nodes: Sequence[NodeInfo]) -> bool:
+def is_scheduling(nodes: Sequence[NodeInfo]) -> bool:
     return any("scheduler" in node.roles for node in nodes)
 
 
-def _mend(task: str) -> str:
+def how_to_offer(task: str) -> str:
     if task == WEBHOOK:
         return "Start a node with the `webhooks` role."
     return "Start a worker with `tickwheel worker`, or check the task's name."

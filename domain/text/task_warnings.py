@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from ..holds import ALL_TASKS
 from ..models import WEBHOOK, Hold, LimitedBacklog, NodeInfo, TaskInfo
-from .diagnosis import _NO_SCHEDULER, _OVERDUE, Finding, _held_up, _is_scheduling, _mend, _on_hold
+from .diagnosis import (
+    NO_SCHEDULER,
+    RUNS_ON,
+    Finding,
+    how_to_offer,
+    is_scheduling,
+    on_hold,
+    stoppages_of,
+)
 from .phrases import counted, listed, span
 
 # A younger backlog is a burst that the workers are working off, or that a limit evens out.
@@ -38,7 +46,7 @@ def of_tasks(
     tasks: Sequence[TaskInfo], holds: Sequence[Hold], nodes: Sequence[NodeInfo], now: datetime
 ) -> list[TaskWarning]:
     """The worst first. That a task on hold has a backlog, or no worker, is no fault."""
-    stoppages = _held_up(nodes) + ([] if _is_scheduling(nodes) else [_NO_SCHEDULER])
+    stoppages = stoppages_of(nodes) + ([] if is_scheduling(nodes) else [NO_SCHEDULER])
     warnings = [TaskWarning(finding, {"waitingFor": "any"}) for finding in stoppages]
     warnings += [_overdue(task) for task in tasks if task.overdue]
     held, slots = {hold.task for hold in holds}, _slots_by_task(tasks)
@@ -62,12 +70,12 @@ def _rank(warning: TaskWarning) -> tuple[bool, bool]:
 
 def _overdue(task: TaskInfo) -> TaskWarning:
     headline = f"{counted(task.overdue, 'attempt')} of `{task.name}` will not stop"
-    return TaskWarning(Finding("bad", headline, _OVERDUE), {"type": task.name, "status": "RUNNING"})
+    return TaskWarning(Finding("bad", headline, RUNS_ON), {"type": task.name, "status": "RUNNING"})
 
 
 def _unserved(task: TaskInfo, now: datetime) -> TaskWarning:
     """A task without a worker is listed only if it has unfinished jobs."""
-    headline, mend = f"No worker offers `{task.name}`", _mend(task.name)
+    headline, mend = f"No worker offers `{task.name}`", how_to_offer(task.name)
     if task.oldest_due_at:
         finding = Finding("bad", headline, f"{_due(task.backlog, task.oldest_due_at, now)} {mend}")
         return TaskWarning(finding, {"type": task.name, "waitingFor": "worker"})
@@ -132,7 +140,7 @@ def _short_of_slots(task: str, slots: _Slots, due: str) -> Finding:
 
 
 def _held(hold: Hold, backlog: int, now: datetime) -> TaskWarning:
-    finding = _on_hold(hold, now)
+    finding = on_hold(hold, now)
     if not backlog:
         return TaskWarning(finding, hold=hold.task)
     jobs = {} if hold.task == ALL_TASKS else {"type": hold.task}

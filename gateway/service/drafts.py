@@ -9,16 +9,11 @@ from msgspec.structs import replace
 from ...actors.membership import Membership
 from ...domain.callers import Call
 from ...domain.firing.changes import first_time
+from ...domain.jobs.checks import check_name, check_target, check_task
 from ...domain.jobs.job import StoredJob
 from ...domain.jobs.predecessors import check_after
 from ...domain.jobs.refusals import job_followed, name_taken, no_such
-from ...domain.jobs.validation import (
-    TASK_DEFAULTS,
-    check_name,
-    check_target,
-    check_task,
-    define,
-)
+from ...domain.jobs.validation import TASK_DEFAULTS, define
 from ...domain.models import WEBHOOK, Job
 from ...domain.problems import Problem
 from ...domain.requests import JobRequest

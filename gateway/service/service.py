@@ -6,7 +6,6 @@ from ...actors.membership import Membership
 from ...config.settings import Network
 from ...store.database import Database
 from .access import Access
-from .alerts import Alerts
 from .bulk.by_filter import ByFilter
 from .bulk.by_label import ByLabel
 from .bulk.discards import Discards
@@ -17,14 +16,15 @@ from .creation import Creation
 from .drafts import Drafts
 from .edits import Edits
 from .history.history import History
-from .holds import Holds
 from .letters.actions import LetterActions
 from .letters.browsing import Letters
-from .limits import Limits
 from .manual_fires import ManualFires
 from .reads import Reads
 from .room import Room
-from .rule_lists import RuleLists
+from .rules.alerts import Alerts
+from .rules.holds import Holds
+from .rules.limits import Limits
+from .rules.lists import RuleLists
 from .sets import Sets
 from .sign_ins import SignIns
 from .stats import Statistics

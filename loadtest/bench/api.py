@@ -40,6 +40,11 @@ class Api:
             raise RunFailed(f"{method} {path} answered {reply.status}: {content[:300]!r}")
         return content
 
+    async def milliseconds(self, path: str) -> float:
+        started = time.perf_counter()
+        await self.call(path)
+        return (time.perf_counter() - started) * 1000
+
     async def get(self, path: str) -> Any:
         return json.decode(await self.call(path))
 

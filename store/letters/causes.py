@@ -43,7 +43,7 @@ async def total_of_causes(
     session: Session, tenant: str, wanted: LetterFilter, most: int | None
 ) -> Total:
     """For a filter that takes whole causes. It adds up `most` of them."""
-    statement, values = _matching("total", tenant, wanted)
+    statement, values = _matching(SQL["total"], tenant, wanted)
     return await session.row(statement, Total, **values, most=most)
 
 
@@ -51,21 +51,23 @@ async def largest_causes(
     session: Session, tenant: str, wanted: LetterFilter, after: Rank, most: int
 ) -> list[Group]:
     """For a filter that takes whole causes."""
-    statement, values = _matching("largest", tenant, wanted)
+    statement, values = _matching(SQL["largest"], tenant, wanted)
     return await session.rows(
         statement, Group, **values, rank=after.letters, after=after.cause, most=most
     )
 
 
-def _matching(name: str, tenant: str, wanted: LetterFilter) -> tuple[Statement, dict[str, object]]:
+def _matching(
+    statement: Statement, tenant: str, wanted: LetterFilter
+) -> tuple[Statement, dict[str, object]]:
     values: dict[str, object] = {
         "tenant": tenant,
         "task": wanted.task,
         "error_code": wanted.error_code,
     }
     if wanted.cause:
-        return SQL[name].filled(matches=_OF_CAUSE), values | {"cause": wanted.cause}
-    return SQL[name].filled(matches=_OF_TENANT), values
+        return statement.filled(matches=_OF_CAUSE), values | {"cause": wanted.cause}
+    return statement.filled(matches=_OF_TENANT), values
 
 
 async def count_letters(session: Session, way: Way, stretch: Stretch) -> int:

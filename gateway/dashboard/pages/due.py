@@ -10,7 +10,7 @@ async def show(visit: Visit) -> View:
     coming = "true" if visit.fields["coming"] == "true" else ""
     filters = JobFilters.of(visit.fields, ("type",))
     values = await listing(visit, "due", filters, visit.now if coming else EARLIEST, coming=coming)
-    tasks = (await visit.service.statistics.tasks(visit.call)).items
+    tasks = (await visit.service.statistics.survey(visit.call)).tasks
     values |= {"coming": coming, "tasks": tasks}
     return View("jobs/due", values, 422 if values["error"] else 200)
 

@@ -9,7 +9,7 @@ from ....domain.problems import Invalid, Mistakes
 from ....domain.requests import LimitRequest, PerKeyRequest
 from ....domain.timing.durations import format_duration
 from ...service.access import writer
-from ...service.rule_lists import LimitState
+from ...service.rules.lists import LimitState
 from ..visit import Paths, Redirect, View, Visit, read_query
 from . import editing
 from .editing import Form, Texts

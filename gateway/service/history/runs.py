@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ....domain.callers import Call
 from ....domain.ids import from_microseconds, microseconds
-from ....domain.jobs.validation import check_task
+from ....domain.jobs.checks import check_task
 from ....domain.models import Run, RunStatus
 from ....domain.problems import Invalid, quoted
 from ....store.database import Database

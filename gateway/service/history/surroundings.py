@@ -42,7 +42,7 @@ class Surroundings:
                 due = await due_in_lane(session, lane, _MOST_COUNTED)
                 limit.waiting = due - (await allowance_of(session, [lane])).take(lane, due)
         if lacks_slot:
-            tasks = (await self._statistics.tasks(call)).items
+            tasks = (await self._statistics.survey(call)).tasks
             task = next((task for task in tasks if task.name == job.type), None)
         else:
             workers = [

@@ -78,9 +78,7 @@ async def _read(tw: Installation, sheet: Sheet, work: str) -> None:
     async with tw.metered(f"reading {work}"):
         for _ in range(_REQUESTS):
             for name, path in _READS.items():
-                started = time.perf_counter()
-                await browser.call(path)
-                times[name].append((time.perf_counter() - started) * 1000)
+                times[name].append(await browser.milliseconds(path))
             if sum(map(sum, times.values())) > BRIEFLY * 1000:
                 break
     for name, values in times.items():

@@ -24,7 +24,7 @@ async def test_every_field_of_the_form_counts_and_a_double_click_makes_one_job(t
     wanted = same | {"labels": {"a": "b:c", "d": "e"}, "maxRetries": 0, "paused": True}
     wanted |= {"headers": {"X-Key": "********"}, "schedule": {"runAt": "2999-01-01T00:00:00Z"}}
     assert {name: job[name] for name in wanted} == wanted
-    assert "slow 1 in 1s" in (await visitor.get("/ui/tasks")).text
+    assert (await tw.get("/v1/limits/slow"))["rate"] == 1
 
 
 async def test_the_form_has_every_field_of_a_request(visitor):

@@ -1,19 +1,19 @@
 """A tenant's limits."""
 
-from ...domain.callers import Call
-from ...domain.jobs.checks import check_name
-from ...domain.jobs.refusals import check_conditions, no_such
-from ...domain.limits import define_limit, limit_arguments
-from ...domain.models import Limit, Page
-from ...domain.requests import LimitRequest
-from ...store import limits
-from ...store.backlog import use_of_limits
-from ...store.database import Database
-from ...store.jobs.stored import lock_names
-from ...store.limits import LimitKey
-from ...store.session import Session
-from .access import writer
-from .lookup import existing_name
+from ....domain.callers import Call
+from ....domain.jobs.checks import check_name
+from ....domain.jobs.refusals import check_conditions, no_such
+from ....domain.limits import define_limit, limit_arguments
+from ....domain.models import Limit, Page
+from ....domain.requests import LimitRequest
+from ....store import limits
+from ....store.backlog import use_of_limits
+from ....store.database import Database
+from ....store.jobs.stored import lock_names
+from ....store.limits import LimitKey
+from ....store.session import Session
+from ..access import writer
+from ..lookup import existing_name
 
 
 class Limits:

@@ -2,18 +2,18 @@
 
 from difflib import get_close_matches
 
-from ...actors.membership import Membership
-from ...domain.callers import Call, Caller
-from ...domain.holds import ALL_TASKS, check_held_task
-from ...domain.jobs.refusals import check_conditions
-from ...domain.models import WEBHOOK, Hold, Page
-from ...domain.problems import Invalid, NotFound, quoted
-from ...store import holds
-from ...store.database import Database
-from ...store.holds import StoredHold
-from ...store.jobs.stored import lock_names
-from ...store.session import Session
-from .access import writer
+from ....actors.membership import Membership
+from ....domain.callers import Call, Caller
+from ....domain.holds import ALL_TASKS, check_held_task
+from ....domain.jobs.refusals import check_conditions
+from ....domain.models import WEBHOOK, Hold, Page
+from ....domain.problems import Invalid, NotFound, quoted
+from ....store import holds
+from ....store.database import Database
+from ....store.holds import StoredHold
+from ....store.jobs.stored import lock_names
+from ....store.session import Session
+from ..access import writer
 
 
 class Holds:

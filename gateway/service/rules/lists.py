@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from ...actors.membership import Membership
-from ...domain.callers import Call
-from ...domain.jobs.checks import check_target, check_text
-from ...domain.jobs.refusals import no_such
-from ...domain.limits import LimitDefinition
-from ...domain.models import Page
-from ...store.database import Database
-from ...store.holds import StoredHold
-from ...store.lists import rules
-from ...store.lists.rules import AlertState, Names, Use
-from .access import Access
-from .lookup import existing_name
+from ....actors.membership import Membership
+from ....domain.callers import Call
+from ....domain.jobs.checks import check_target, check_text
+from ....domain.jobs.refusals import no_such
+from ....domain.limits import LimitDefinition
+from ....domain.models import Page
+from ....store.database import Database
+from ....store.holds import StoredHold
+from ....store.lists import rules
+from ....store.lists.rules import AlertState, Names, Use
+from ..access import Access
+from ..lookup import existing_name
 
 PAGE = 25
 _LONGEST_SOUGHT = 200

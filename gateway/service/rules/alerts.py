@@ -1,20 +1,20 @@
 """A tenant's alerts."""
 
-from ...domain.alerts import define_alert
-from ...domain.callers import Call
-from ...domain.jobs.checks import check_name
-from ...domain.jobs.refusals import check_conditions, no_such
-from ...domain.models import WEBHOOK, Alert, Page
-from ...domain.requests import AlertRequest
-from ...domain.timing.durations import format_duration
-from ...store import alerts
-from ...store.alerts import AlertKey, StoredAlert
-from ...store.database import Database
-from ...store.jobs.definitions import label_texts, labels_of
-from ...store.jobs.stored import lock_names
-from ...store.session import Session
-from .access import Access, check_task_allowed, writer
-from .lookup import existing_name
+from ....domain.alerts import define_alert
+from ....domain.callers import Call
+from ....domain.jobs.checks import check_name
+from ....domain.jobs.refusals import check_conditions, no_such
+from ....domain.models import WEBHOOK, Alert, Page
+from ....domain.requests import AlertRequest
+from ....domain.timing.durations import format_duration
+from ....store import alerts
+from ....store.alerts import AlertKey, StoredAlert
+from ....store.database import Database
+from ....store.jobs.definitions import label_texts, labels_of
+from ....store.jobs.stored import lock_names
+from ....store.session import Session
+from ..access import Access, check_task_allowed, writer
+from ..lookup import existing_name
 
 
 class Alerts:
