@@ -20,11 +20,10 @@ from ...domain.requests import DeadLetterFilter, JobQuery, NamedQuery, RunQuery
 from ...domain.timing.times import LATEST, parse_time
 from ...store.jobs.definitions import label_texts
 from ...store.jobs.history import RunFilter
-from ...store.jobs.selection import NEWEST as NEWEST_JOB
 from ...store.jobs.selection import ever_named
 from ...store.letters.ways import LetterFilter
 from ...store.lists.conditions import JobFilter, Wait
-from ...store.lists.orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, NEWEST, Order, Place
+from ...store.lists.orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, LAST_ID, NEWEST, Order, Place
 from ...store.session import Session
 from .lookup import existing_name
 
@@ -143,7 +142,7 @@ async def dead_letter_filter(session: Session, call: Call, query: DeadLetterFilt
     job_id = name = None
     if query.job_id is not None and not (job_id := as_uuid(query.job_id)):
         name = existing_name("job", query.job_id)
-        if not await ever_named(session, call.caller.tenant, name, NEWEST_JOB, 1):
+        if not await ever_named(session, call.caller.tenant, name, LAST_ID, 1):
             raise no_such("job", name)
     runs = run_filter(query)
     return LetterFilter(

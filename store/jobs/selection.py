@@ -15,8 +15,6 @@ from .lists import PAGE_BYTES
 SQL = statements_of(__file__)
 
 STEP = 500
-# Where a walk begins.
-NEWEST = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 
 
 class Labelled(NamedTuple):

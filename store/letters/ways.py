@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..jobs.lists import FEW_JOBS, rarest_label
-from ..jobs.selection import NEWEST, ever_named
+from ..jobs.selection import ever_named
+from ..lists.orders import LAST_ID
 from ..session import Session, rows_as
 from ..statements import Parameters, statements_of
 
@@ -143,7 +144,7 @@ async def way_to(session: Session, tenant: str, wanted: LetterFilter) -> Way:
     if wanted.job_id:
         return Way(tenant, wanted, "job_id", [wanted.job_id])
     if wanted.job_name:
-        named = await ever_named(session, tenant, wanted.job_name, NEWEST, FEW_NAMESAKES)
+        named = await ever_named(session, tenant, wanted.job_name, LAST_ID, FEW_NAMESAKES)
         if len(named) < FEW_NAMESAKES:
             return Way(tenant, replace(wanted, job_name=None), "job_id", named)
     label, jobs = await rarest_label(session, tenant, wanted.labels)

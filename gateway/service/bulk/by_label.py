@@ -11,8 +11,9 @@ from ....domain.problems import Conflict, Invalid
 from ....domain.requests import CancelByLabelQuery
 from ....store.jobs.definitions import label_texts
 from ....store.jobs.lists import rarest_label
-from ....store.jobs.selection import NEWEST, Labelled, labelled
+from ....store.jobs.selection import Labelled, labelled
 from ....store.jobs.stored import lock_jobs
+from ....store.lists.orders import LAST_ID
 from ....store.session import Session
 from ..edits import Edits
 from .erasure import Erasure
@@ -87,7 +88,7 @@ async def _walk(
     """Newest first, so it ends however many jobs are being created."""
     tenant = call.caller.tenant
     rarest, _ = await steps.take(rarest_label, tenant, labels)
-    before: str | None = NEWEST
+    before: str | None = LAST_ID
     while rarest and before:
         found, before = await steps.take(labelled, tenant, rarest, labels, before)
         if job_ids := [job.id for job in found if wanted(job)]:

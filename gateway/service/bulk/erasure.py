@@ -13,8 +13,9 @@ from ....domain.ids import as_uuid
 from ....domain.jobs.refusals import check_conditions, no_such
 from ....domain.models import Job
 from ....domain.text.phrases import counted
-from ....store.jobs.selection import NEWEST, STEP, ever_named
+from ....store.jobs.selection import STEP, ever_named
 from ....store.jobs.stored import resolve
+from ....store.lists.orders import LAST_ID
 from ....store.session import Session
 from ....store.upkeep.erasure import (
     Doomed,
@@ -91,7 +92,7 @@ async def _lock_meant(session: Session, call: Call, ref: str) -> Doomed:
     """The job that `ref` means in any request, or else the newest that was renamed from it."""
     tenant = call.caller.tenant
     (job_id,) = await resolve(session, tenant, [ref])
-    job_ids = [job_id] if job_id else (await ever_named(session, tenant, ref, NEWEST))[:1]
+    job_ids = [job_id] if job_id else (await ever_named(session, tenant, ref, LAST_ID))[:1]
     for job in await lock_to_erase(session, tenant, job_ids, ()):
         check_conditions(call, "job", exists=True, version=job.version)
         return job
@@ -99,7 +100,7 @@ async def _lock_meant(session: Session, call: Call, ref: str) -> Doomed:
 
 
 async def _walk(steps: Steps, call: Call, name: str) -> AsyncIterator[list[str]]:
-    before: str | None = NEWEST
+    before: str | None = LAST_ID
     while before:
         job_ids = await steps.take(ever_named, call.caller.tenant, name, before)
         before = job_ids[-1] if len(job_ids) == STEP else None

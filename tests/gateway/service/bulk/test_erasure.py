@@ -18,6 +18,7 @@ from tickwheel.domain.wire import Outcome
 from tickwheel.gateway.service import idempotency
 from tickwheel.gateway.service.bulk import erasure as service
 from tickwheel.store.jobs import selection
+from tickwheel.store.lists.orders import LAST_ID
 from tickwheel.store.upkeep import erasure
 
 ADA = {"labels": {"customer": "SECRET-label"}}
@@ -295,7 +296,7 @@ async def test_large_payloads_are_not_all_read_at_once(tw):
         await tw.create_many([LATER | ADA | {"payload": "x" * 250_000}] * 12)
     label = BY_LABEL["label"]
     async with tw.db.session() as session:
-        found, rest = await selection.labelled(session, "acme", label, [label], selection.NEWEST)
+        found, rest = await selection.labelled(session, "acme", label, [label], LAST_ID)
     assert (len(found), rest) == (17, found[-1].id)
     assert await tw.delete("/v1/jobs", **BY_LABEL) == {"count": 24}
 
