@@ -10,8 +10,8 @@ async def show(visit: Visit) -> View:
     coming = "true" if visit.fields["coming"] == "true" else ""
     filters = JobFilters.of(visit.fields, ("type",))
     values = await listing(visit, "due", filters, visit.now if coming else EARLIEST, coming=coming)
-    tasks = (await visit.service.statistics.survey(visit.call)).tasks
-    values |= {"coming": coming, "tasks": tasks}
+    survey = await visit.service.statistics.survey(visit.call)
+    values |= {"coming": coming, "tasks": survey.tasks, "cut": survey.cut}
     return View("jobs/due", values, 422 if values["error"] else 200)
 
 

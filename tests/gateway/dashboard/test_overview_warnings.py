@@ -104,6 +104,8 @@ async def test_a_large_backlog_is_cut_short_until_its_count_is_stored(tw, visito
     text = (await visitor.get("/ui/")).text
     assert "still being counted" in text
     assert "4 or more due now" in text
+    text = (await visitor.get("/ui/due")).text
+    assert ("still being counted" in text, "4 or more" in text) == (True, True)
     assert (await tw.get("/v1/stats"))["backlog"] == 30
 
     await tw.start_node(roles="scheduler")
