@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
 from litestar.response.base import ASGIResponse
 
@@ -33,6 +33,7 @@ class Asked(NamedTuple):
     path: str
     names: Mapping[str, str]  # of what the path names
     encoded: bytes  # the query, or the form
+    unsent: Fields | None = None
 
 
 class Pages:
@@ -64,8 +65,9 @@ class Pages:
 
     async def hand_back(self, who: SignIn, unsent: Unsent) -> bytes:
         """The form in its own page if that still has room for it, and otherwise by itself."""
+        form = Fields(urlencode(unsent.pairs).encode())
         for place in unsent.places():
-            if asked := self._asked_at(place):
+            if asked := self._asked_at(place, form):
                 source = place if place == unsent.page else ""
                 with suppress(Problem):
                     answer, visit = await self._work(who, asked, Call(who.caller))
@@ -77,11 +79,11 @@ class Pages:
         values = {"posted": "", "handed_back": True, "unsent": unsent}
         return self._renderer.page("unsent", self._frame(who, unsent.page) | values)
 
-    def _asked_at(self, address: str) -> Asked | None:
+    def _asked_at(self, address: str, unsent: Fields) -> Asked | None:
         path, _, query = address.partition("?")
         for pattern, work in self._patterns:
             if found := pattern.fullmatch(unquote(path)):
-                return Asked(work, found[0], found.groupdict(), query.encode())
+                return Asked(work, found[0], found.groupdict(), query.encode(), unsent)
         return None
 
     async def _respond(
@@ -101,7 +103,7 @@ class Pages:
         fields = Fields(asked.encoded)
         ref, fire = (asked.names.get(name, "") for name in ("ref", "fire"))
         done, now = read_receipt(fields["done"], who.token), self._service.clock.now()
-        visit = Visit(self._service, call, ref, fire, fields, now, done)
+        visit = Visit(self._service, call, ref, fire, fields, now, done, asked.unsent)
         return await asked.work(visit), visit
 
     def _render(

@@ -58,6 +58,8 @@ class Visit(NamedTuple):
     fields: Fields
     now: datetime
     done: Receipt | None  # of the action that led here
+    # The form that is handed back in this page after a new sign-in. No link can set it.
+    unsent: Fields | None = None
 
 
 class View(NamedTuple):

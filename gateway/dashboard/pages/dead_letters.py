@@ -73,9 +73,11 @@ async def act_on_chosen(visit: Visit) -> View | Redirect:
 
 async def confirm(kind: Kind, visit: Visit) -> View:
     """Counts what would be taken. What fails after this moment is left out."""
+    asked = visit.unsent and visit.unsent["until"]
+    until = parse_time(asked, "until") if asked else None
     values: dict[str, Any] = {
         "kind": kind,
-        "census": await visit.service.letters.census(visit.call, _choice(visit.fields)),
+        "census": await visit.service.letters.census(visit.call, _choice(visit.fields), until),
         "filters": (filters := _filters(visit.fields)),
         "fire_ids": _fire_ids(visit.fields),
         "back": address("dead-letters", filters, cause=None),

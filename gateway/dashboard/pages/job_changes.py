@@ -32,6 +32,10 @@ class _Order(NamedTuple):
     filters: JobFilters
     chosen: list[str]  # by hand. Then the filters are only the way back to the list
     until: str  # jobs made from then on are left out
+    cursor: str  # of the page that they were chosen on
+
+    def way_back(self, **more: list[str]) -> str:
+        return self.filters.address("jobs", cursor=self.cursor, **more)
 
     def search(self, only: list[str] | None = None) -> JobSearch:
         search = (JobFilters(()) if self.chosen else self.filters).search()
@@ -44,27 +48,41 @@ class _Order(NamedTuple):
 async def act_on_chosen(visit: Visit) -> View | Redirect:
     order, sweep = _order(visit), _new_sweep(visit)
     if not order.chosen:
-        return Redirect(order.filters.address("jobs"), "none-chosen")
+        return Redirect(order.way_back(), "none-chosen")
     if sweep.verb == "cancel":
-        return Redirect(order.filters.address("change-jobs", verb="cancel", jobId=order.chosen))
+        asking = order.filters.address(
+            "change-jobs", verb="cancel", jobId=order.chosen, cursor=order.cursor
+        )
+        return Redirect(asking)
     return await _change(visit, order, sweep, len(order.chosen), len(order.chosen), [])
 
 
 async def begin(visit: Visit) -> View:
     """Takes no figures from the address, so that no link can show a false count."""
+    if visit.unsent:
+        return _as_left(visit._replace(fields=visit.unsent))
     order = _order(visit)
-    if not order.chosen:  # a form that comes back after a new sign-in keeps its time
-        until = min(parse_time(order.until, "until"), visit.now) if order.until else visit.now
-        order = order._replace(until=format_time(until))
+    order = order._replace(until="" if order.chosen else format_time(visit.now))
     return await _count(visit, order, _new_sweep(visit), [], FIRST_SECONDS)
 
 
+def _as_left(visit: Visit) -> View:
+    """Nothing is counted anew, since that could come to more than was asked about."""
+    order, sweep, only = _under_way(visit)
+    state = _state(sweep, only)
+    if not visit.fields["confirmed"]:
+        return _view("counting", order, sweep, state)
+    state |= {name: _number(visit, name) for name in ("confirmed", "matched")}
+    if sweep.reached:
+        return _view("changing", order, sweep, state | visit.fields.only("abort"))
+    return _view(
+        "confirm", order, msgspec.structs.replace(sweep, changed=state["confirmed"]), state
+    )
+
+
 async def go_on(visit: Visit) -> View | Redirect:
-    fields, order = visit.fields, _order(visit)
-    sweep = read_query(fields.only(*Sweep.__struct_fields__), Sweep)
-    if not (order.chosen or order.until):
-        raise Invalid("the form does not say when the jobs were counted: begin again from the list")
-    only = fields["only"].split()[:MAX_BATCH]
+    fields = visit.fields
+    order, sweep, only = _under_way(visit)
     if not fields["confirmed"]:
         return await _count(visit, order, sweep, only, LATER_SECONDS)
     most, matched = _number(visit, "confirmed"), _number(visit, "matched")
@@ -113,7 +131,7 @@ def _ended(
         "by_hand": bool(order.chosen),
         "abort": bool(visit.fields["abort"]),
     }
-    return Redirect(order.filters.address("jobs"), "change-jobs", facts)
+    return Redirect(order.way_back(), "change-jobs", facts)
 
 
 def notices(visit: Visit) -> list[Notice]:
@@ -168,7 +186,17 @@ def _order(visit: Visit) -> _Order:
     chosen = list(dict.fromkeys(visit.fields.all("jobId")))
     if len(chosen) > MOST_CHOSEN:
         raise Invalid(f"choose at most {MOST_CHOSEN} jobs, or change all that match a filter")
-    return _Order(JobFilters.of(visit.fields), chosen, visit.fields["until"])
+    return _Order(
+        JobFilters.of(visit.fields), chosen, visit.fields["until"], visit.fields["cursor"]
+    )
+
+
+def _under_way(visit: Visit) -> tuple[_Order, Sweep, list[str]]:
+    fields, order = visit.fields, _order(visit)
+    if not (order.chosen or order.until):
+        raise Invalid("the form does not say when the jobs were counted: begin again from the list")
+    sweep = read_query(fields.only(*Sweep.__struct_fields__), Sweep)
+    return order, sweep, fields["only"].split()[:MAX_BATCH]
 
 
 def _new_sweep(visit: Visit) -> Sweep:

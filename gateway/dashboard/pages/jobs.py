@@ -21,6 +21,9 @@ async def search(visit: Visit) -> View | Redirect:
     values = await listing(visit, "jobs", JobFilters.of(fields))
     limit = "" if values["error"] else fields["limitName"]
     values["unknown_limit"] = limit if limit and not await searches.has_limit(call, limit) else None
+    listed = {hit.job.job_id for hit in values["hits"]}
+    chosen = visit.unsent.all("jobId") if visit.unsent else []
+    values["away"] = [job_id for job_id in chosen if job_id not in listed]
     return View("jobs/list", values, 422 if values["error"] else 200, notices(visit))
 
 

@@ -5,7 +5,8 @@
 
 const all = (selector) => [...document.querySelectorAll(selector)];
 const keeper = document.querySelector("[data-keeps-choices]");
-const chosen = new Map(); // each value, and the name of its field
+// Each value, and the name of its field.
+const chosen = new Map(all("[data-keeps-choices] input").map(({ value, name }) => [value, name]));
 
 function remember() {
   for (const box of all("[data-choice]")) {

@@ -42,6 +42,11 @@ addEventListener("keydown", (event) => {
   }
 });
 addEventListener("click", (event) => byId(event.target.dataset.opens)?.showModal());
+// The answer to a second click would hide the first one's, and say that there was nothing to do.
+addEventListener("click", (event) => {
+  const button = event.target.closest("form[method=post] button");
+  if (event.detail > 1 && button?.type === "submit") event.preventDefault();
+});
 
 keepFiltersTrue();
 if (byId("sign-in")) signInByLink(byId("sign-in"));

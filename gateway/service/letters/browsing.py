@@ -93,12 +93,14 @@ class Letters:
         onward = cursor_of(microseconds(last.failed_at), last.fire_id) if last else None
         return Listing(grouped, list(letters.values()), onward)
 
-    async def census(self, call: Call, choice: Choice) -> Census:
+    async def census(self, call: Call, choice: Choice, until: datetime | None = None) -> Census:
+        """`until` is that of an earlier census, which this one is not to go beyond."""
         tenant = writer(call).tenant
         async with self._db.session() as session:
-            way = await way_to(session, tenant, await filter_of(session, call, choice))
+            wanted = await filter_of(session, call, choice)
+            way = await way_to(session, tenant, replace(wanted, end=until or wanted.end))
             grouped = await _causes(session, way, Rank(), None)
-            until = grouped.at or await postgres_time(session)
+            until = until or grouped.at or await postgres_time(session)
         way = way._replace(wanted=replace(way.wanted, end=until))
         count = grouped.letters if grouped.at else await self._count(way)
         if count > _CHECKED:

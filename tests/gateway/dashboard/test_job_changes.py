@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.dashboard.looking import LATER, check_layout, press
+from tests.gateway.dashboard.looking import LATER, check_layout, press, sign_in
 from tests.support.pages import take_small_steps
 from tests.support.tasks import Task
 from tickwheel.domain.problems import Unavailable
@@ -212,3 +212,69 @@ async def test_the_steps_go_on_by_themselves_until_stopped(tw, page, small_steps
     steps.release()
     await expect(page.locator("#notices")).to_contain_text("Cancelled 12 jobs. You stopped it")
     assert await statuses(tw) == {"CANCELLED": 12, "PAUSED": 18}
+
+
+async def signed_in_again(tw, visitor, seen):
+    """Submits the page's form when its sign-in has ended."""
+    await tw.sql("DELETE FROM sign_ins")
+    unsent = re.search('name="unsent" value="([^"]+)"', (await send(visitor, seen)).html)[1]
+    return await visitor.post("/ui/sign-in/again", key=tw.key, unsent=unsent)
+
+
+@pytest.mark.parametrize("count", [7, 15], ids=["few", "many"])
+async def test_a_new_sign_in_neither_widens_nor_runs_a_change(tw, visitor, small_steps, count):
+    others = await tw.create_many([LATER] * 3)
+    await tw.create_many([LATER | {"paused": True}] * count)
+    counting = await visitor.get(PATH, verb="cancel", status="PAUSED")
+    counting = await signed_in_again(tw, visitor, counting)
+    assert ("Counting" in counting.text, "data-goes-on" in counting.html) == (True, False)
+    asked = await carried_on(visitor, await send(visitor, counting))
+    await tw.create(**LATER, paused=True)
+    await tw.post(f"/v1/jobs/{others[0]['jobId']}/pause")
+
+    asked = await signed_in_again(tw, visitor, asked)
+    assert f"Cancel {count} jobs?" in asked.text
+    assert (await statuses(tw))["CANCELLED"] == 0
+    halted = await signed_in_again(tw, visitor, await send(visitor, asked, abort="true"))
+    assert f"Cancelled 4 of {count} jobs" in halted.text
+    assert ('name="abort"' in halted.html, "data-goes-on" in halted.html) == (True, False)
+
+    seen = await carried_on(visitor, await send(visitor, halted))
+    assert f"Cancelled {count} jobs." in seen.text
+    assert await statuses(tw) == {"CANCELLED": count, "PAUSED": 2, "SCHEDULED": 2}
+
+
+async def test_a_choice_outlasts_a_new_sign_in_and_a_double_click(tw, page):
+    await tw.create_many([LATER | {"name": f"old-{n}"} for n in range(3)])
+    await page.goto(f"{tw.url}/ui/jobs")
+    await page.get_by_role("button", name="Live").click()
+    for name in ("old-0", "old-2"):
+        await page.get_by_label(f"Choose {name}").check()
+    await tw.create_many([LATER] * 49)
+    await tw.sql("DELETE FROM sign_ins")
+    await page.locator("#pause-chosen").click()
+    await sign_in(page, tw.key)
+    await expect(page.locator("#chosen")).to_have_text("2 chosen, 1 of them no longer on this page")
+    assert (await statuses(tw))["PAUSED"] == 0
+
+    second_click = """(button) => button.dispatchEvent(
+        new MouseEvent("click", { detail: 2, bubbles: true, cancelable: true }))"""
+    assert not await page.locator("#pause-chosen").evaluate(second_click)
+    await page.locator("#pause-chosen").click()
+
+    await expect(page.locator("#notices")).to_have_text("Paused 2 jobs.")
+
+
+async def test_a_change_leads_back_to_the_page_of_its_jobs(tw, page):
+    await tw.create(**LATER, name="oldest")
+    await tw.create_many([LATER] * 50)
+    await page.goto(f"{tw.url}/ui/jobs")
+    await page.get_by_role("link", name="Next page").click()
+    await page.get_by_label("Choose oldest").check()
+    await page.locator("#cancel-chosen").click()
+    await page.get_by_role("link", name="Back").click()
+    await expect(page.get_by_label("Choose oldest")).to_be_checked()
+    await page.locator("#cancel-chosen").click()
+    await page.get_by_role("button", name="Cancel 1 job").click()
+    await expect(page.locator("#notices")).to_have_text("Cancelled 1 job.")
+    await expect(page.get_by_role("rowheader")).to_have_text(["oldest"])

@@ -25,11 +25,13 @@ async def test_a_replay_keeps_its_filter_and_does_not_run_by_itself(tw, page):
     await tw.executor({"mail": fail, "report": fail})
     await tw.create_many([{"type": "mail"}] * 10 + [{"type": "report"}] * 22)
 
-    async def all_failed():
-        return len(await tw.all("/v1/dead-letters")) == 32
+    async def have_failed(count):
+        return len(await tw.all("/v1/dead-letters")) == count
 
-    await eventually(all_failed)
+    await eventually(lambda: have_failed(32))
     await page.goto(f"{tw.url}/ui/dead-letters/replay?type=mail")
+    await tw.create(type="mail")
+    await eventually(lambda: have_failed(33))
     await end_sign_ins(tw)
     await page.locator("main form button.primary").click()
     await sign_in(page, tw.key)
@@ -37,7 +39,7 @@ async def test_a_replay_keeps_its_filter_and_does_not_run_by_itself(tw, page):
     await expect(page.locator("#handed-back")).to_contain_text("Nothing was done yet")
     await expect(page.locator("h1")).to_contain_text("Replay 10 dead letters")
     await expect(page).to_have_url(f"{tw.url}/ui/dead-letters/replay?type=mail")
-    assert len(await tw.all("/v1/runs")) == 32
+    assert len(await tw.all("/v1/runs")) == 33
 
     await page.goto(f"{tw.url}/ui/dead-letters?type=report")
     boxes = page.locator("[data-choice]")
