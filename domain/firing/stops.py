@@ -6,7 +6,12 @@ from typing import NamedTuple
 from ..timing.durations import format_duration
 from ..wire import Outcome
 
-ABORTED = Outcome("CANCELLED", error="the job was cancelled", error_code="aborted", retry=False)
+ABORTED = Outcome(
+    "CANCELLED",
+    error="the job was cancelled or the fire aborted",
+    error_code="aborted",
+    retry=False,
+)
 CUT_OFF = Outcome("TIMED_OUT", error="the lease ran out", error_code="executor_lost", lost=True)
 INTERRUPTED = Outcome(
     "TIMED_OUT", error="its executor shut down first", error_code="interrupted", lost=True

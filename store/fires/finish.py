@@ -76,8 +76,10 @@ async def _fail(session: Session, reports: dict[int, Report]) -> list[Ending]:
             chance=random.random(),
         )
         # An executor is not told whether an abort is of the job or of one fire.
-        if ending.status == "CANCELLED" and not fire.cancelled:
-            ending.error = "the fire was aborted on request"
+        if ending.status == "CANCELLED":
+            ending.error = (
+                "the job was cancelled" if fire.cancelled else "the fire was aborted on request"
+            )
         endings.append(ending)
         if ending.dead:
             letters.append(_letter(ending, fire))

@@ -155,6 +155,6 @@ async def test_an_abort_and_a_shutdown_are_warnings(tw, worker, caplog):
         await runs_reach(tw, aborted, 1)
         await tw.until(aborted, status="CANCELLED")
     assert [(record.levelname, record.getMessage()) for record in endings(caplog)] == [
-        ("WARNING", "Task waits was stopped: the job was cancelled"),
+        ("WARNING", "Task waits was stopped: the job was cancelled or the fire aborted"),
         ("WARNING", "Task translates was stopped: its executor shut down first"),
     ]
