@@ -20,6 +20,7 @@ from ..models import (
     TaskInfo,
 )
 from ..problems import quoted
+from .figures import distance
 from .phrases import clock, counted, relative
 
 RUNS_ON = "It runs on after its timeout or abort. The worker's log shows where it hangs."
@@ -153,7 +154,8 @@ def obstacles(
         headline = f"Waiting for the limit `{job.limit_name}`"
         yield Finding("warn", headline, _allowance(job, limit), see="limit")
     elif reason == "capacity":
-        detail = f"The backlog is {task.backlog:,}. {_slots(task)}" if task else ""
+        detail = f"The backlog is {task.backlog:,}. " if task and task.backlog else ""
+        detail += _slots(task) if task else ""
         if task and _has_room(task):
             detail += " Slots are shared with the workers' other tasks, and with other tenants."
         yield Finding("warn", "Waiting for a free slot", detail, see="workers")
@@ -211,7 +213,7 @@ def retrying(
     if due_at:
         verb = "is" if due_at >= now else "fell"
         subject = "The next" if after else "The next attempt"
-        detail += f" {subject} {verb} due {relative(due_at, now)}, at {moment(due_at, timezone)}."
+        detail += f" {subject} {verb} due {distance(due_at, now)}, at {moment(due_at, timezone)}."
     headline = "Snoozed" if snoozed else "Waiting to retry"
     error = after.error if after else None
     return Finding("quiet" if snoozed else "warn", headline, detail.lstrip(), error, run=after)

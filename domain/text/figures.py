@@ -1,5 +1,7 @@
 """Measured values in words. Rounding moves none of them by more than 1%."""
 
+from datetime import datetime
+
 # Each unit's seconds, and how many of it are too many.
 _UNITS = (("ms", 0.001, 999.5), ("s", 1, 120), ("min", 60, 120), ("h", 3600, 48))
 
@@ -21,3 +23,10 @@ def measured(seconds: float | None) -> str:
         return "\N{EN DASH}"
     name, size = unit_for(seconds)
     return f"{figure(seconds / size)} {name}"
+
+
+def distance(time: datetime, now: datetime) -> str:
+    """As `relative`, for where the length of the wait is what matters."""
+    if (seconds := round((time - now).total_seconds())) == 0:
+        return "just now"
+    return f"in {measured(seconds)}" if seconds > 0 else f"{measured(-seconds)} ago"

@@ -6,6 +6,7 @@ from datetime import datetime
 from ..firing.stories import OpenFire, Story
 from ..models import Run
 from .diagnosis import Finding, how_it_ended, moment, overdue, retrying
+from .figures import distance
 from .phrases import counted, relative
 
 _TRACELESS = Finding(
@@ -49,7 +50,7 @@ def _running(fire: OpenFire, run: Run | None, now: datetime) -> Finding:
     if fire.aborted:
         detail = "Its worker is told within seconds. The fire will not be retried."
         return Finding("warn", f"Attempt {fire.attempts} is being aborted", detail)
-    detail = f"It started {relative(fire.started_at or now, now)}."
+    detail = f"It started {distance(fire.started_at or now, now)}."
     if fire.dropped:
         detail += " Its job has been cancelled or rescheduled, so it will not be retried."
     return Finding("busy", f"Attempt {fire.attempts} is running", detail)

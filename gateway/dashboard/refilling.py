@@ -152,12 +152,13 @@ def _edits(html: str, controls: list[_Tag], posted: _Posted) -> Iterator[_Edit]:
         elif control.kind == "select" and values:
             for option in control.options:
                 is_chosen = option.value in values
-                is_changed |= is_chosen and bool(option.value)
+                is_new = bool(option.value) and "selected" not in option.attributes
+                is_changed |= is_chosen and is_new
                 yield option.having("selected", "" if is_chosen else None)
         elif is_edit or control.kind != "hidden":
             if (value := next(coming.get(control["name"], iter(())), None)) is None:
                 continue
-            is_changed = bool(value) and control.kind != "hidden"
+            is_changed = value not in ("", control.value) and control.kind != "hidden"
             if control.kind == "textarea":
                 # A browser drops the first line end.
                 yield control.end, html.index("</textarea>", control.end), f"\n{escape(value)}"

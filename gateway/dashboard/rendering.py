@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ...domain.ids import BUCKETS
 from ...domain.jobs.options import OPTIONS, option_facts
 from ...domain.models import JobStatus, RunStatus
-from ...domain.text import diagnosis, phrases
+from ...domain.text import diagnosis, figures, phrases
 from ...domain.text.progress_words import progress_words
 from ...domain.text.schedule_words import in_words, schedule_words
 from ...domain.timing.durations import format_duration
@@ -53,10 +53,12 @@ class Renderer:
             clock=phrases.clock,
             clocks=formats.clocks,
             counted=phrases.counted,
+            distance=figures.distance,
             duration=format_duration,
             gist=phrases.gist,
             in_words=in_words,
             json=formats.json_text,
+            measured=figures.measured,
             number=formats.number,
             option_facts=option_facts,
             progress=progress_words,

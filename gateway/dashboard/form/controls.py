@@ -78,7 +78,7 @@ REQUEST = (
     ),
 )
 TIMING = (
-    Control("when", "When to run", shape="radio", defaults=("now",)),
+    Control("when", "When to run", shape="radio"),
     Control("delay", "Delay", "15m", only_for=("delay",)),
     Control("runAt", "Date and time", "2030-03-01 09:00", shape="time", only_for=("runAt",)),
     Control("every", "Interval", "90m", only_for=("every",)),

@@ -4,6 +4,7 @@ from ....domain.problems import Problem
 from ...service.access import writer
 from ..visit import Redirect, View, Visit, address
 from .at_once import why_at_once
+from .mistakes import warnings_of
 from .page import form_page
 from .reading import Reading
 from .texts import posted
@@ -29,7 +30,7 @@ async def create(visit: Visit) -> View | Redirect:
         # Before any other check: to the second of a double click, the name would look taken.
         try:
             job = (await visit.service.creation.create(visit.call, request)).value
-            return Redirect(address(f"jobs/{job.job_id}"), "create")
+            return Redirect(address(f"jobs/{job.job_id}"), "create", warnings_of(job))
         except Problem as problem:
             problems = problem.errors
     if all(problem.field for problem in problems):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ....domain.jobs.sets import SET_LABEL
 from ....domain.jobs.validation import define
-from ....domain.models import Event
+from ....domain.models import Event, Job
 from ....domain.problems import Conflict, Invalid, NotFound, Problem, VersionMismatch, quoted
 from ....domain.requests import JobRequest, PageQuery
 from ...service.access import writer
@@ -18,6 +18,7 @@ from ..visit import Redirect, View, Visit, address
 from .at_once import why_at_once
 from .changes import Difference, Opened, merged, titles_of_changes
 from .controls import SCHEDULE_NAMES, Texts, title
+from .mistakes import warnings_of
 from .page import form_page
 from .preview import is_same_schedule
 from .reading import Reading
@@ -72,7 +73,7 @@ async def _save(visit: Visit, *, may_write: bool = True) -> View | Redirect:
     since = [e for e in events if e.event_id > opened.last_event and e.action in _CHANGES]
     if _was_saved(visit, texts, job, opened, since):
         fields = {field for e in since for field in (e.detail or "paused").split(", ")}
-        return _saved(job, job.stored.version, sorted(map(title, fields)))
+        return _saved(job.view, sorted(map(title, fields)))
     if not job.can_change:
         return await form_page(visit, texts, status=Conflict.status, more={"ended": _ending(job)})
     has_failed = job.stored.finished and not opened.finished
@@ -129,7 +130,7 @@ async def _write(visit: Visit, request: JobRequest, job: Edited) -> Redirect:
         if isinstance(problem, VersionMismatch | NotFound) or problem.code == "job_finished":
             raise _Overtaken from None
         raise
-    return _saved(job, saved.version, changed)
+    return _saved(saved, changed)
 
 
 def _was_saved(visit: Visit, texts: Texts, job: Edited, opened: Opened, since: list[Event]) -> bool:
@@ -147,9 +148,9 @@ def _was_saved(visit: Visit, texts: Texts, job: Edited, opened: Opened, since: l
     return False
 
 
-def _saved(job: Edited, version: int, changed: list[str]) -> Redirect:
-    facts = {"version": version, "changed": changed}
-    return Redirect(address(f"jobs/{job.stored.id}"), "edit", facts)
+def _saved(job: Job, changed: list[str]) -> Redirect:
+    facts = {"version": job.version, "changed": changed, **warnings_of(job)}
+    return Redirect(address(f"jobs/{job.job_id}"), "edit", facts)
 
 
 async def _events(visit: Visit, most: int) -> list[Event]:

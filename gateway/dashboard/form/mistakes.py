@@ -1,8 +1,9 @@
-"""Puts each mistake beside the control in which it can be mended."""
+"""Puts each mistake beside the control in which it can be mended, in the form's words."""
 
 import re
 from collections.abc import Sequence
 
+from ....domain.models import Job
 from ....domain.problems import Problem
 from .controls import CONTROLS, Texts
 from .reading import MISSING
@@ -22,6 +23,7 @@ _REWORDED = [
         (r"; make it with PUT \S+$", ": make it on the page of limits first"),
         (r"; create it first, or earlier in the batch$", ": create it first"),
         (r"must come before its follower in the batch, and", "is this job's own name, and"),
+        (r"put it again with `cron` or `every` in its `schedule`$", "give it a schedule again"),
         # With its `Z`, the time would not be read in the form's zone.
         (r"such as `2027-03-01T09:00:00Z`", "such as `2030-03-01 09:00`"),
         (r"^`(after\.jobs\S*|limitName|target)`: ", ""),
@@ -45,6 +47,13 @@ def reworded(detail: str) -> str:
     for pattern, words in _REWORDED:
         detail = pattern.sub(words, detail)
     return detail
+
+
+def warnings_of(saved: Job) -> dict[str, list[str]]:
+    """For the receipt. The job's page tells by itself of what is unreadable, or has failed."""
+    told = ("the stored `", "the job stays FAILED")
+    warnings = [reworded(warning) for warning in saved.warnings if not warning.startswith(told)]
+    return {"warnings": warnings} if warnings else {}
 
 
 def _control_of(problem: Problem, texts: Texts) -> str:

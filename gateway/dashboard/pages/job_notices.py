@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from ....domain.models import FINISHED, Job, Run
 from ....domain.text.diagnosis import Finding, how_it_ended, was_skipped
-from ....domain.text.phrases import gist, listed, relative
+from ....domain.text.figures import distance
+from ....domain.text.phrases import gist, listed
 from ....domain.timing.times import parse_time
 from ...service.history.fires import FireReport
 from ...service.history.jobs import JobReport
@@ -46,7 +47,7 @@ async def notices_of_job(visit: Visit, report: JobReport) -> list[Notice]:
         notice = (_paused if done.action == "pause" else _resumed)(done, report)
     else:
         notice = _saved(done, report.job)
-    return [notice] if notice else []
+    return ([notice] if notice else []) + _warnings(done, report, now)
 
 
 def notices_of_fire(visit: Visit, report: FireReport) -> list[Notice]:
@@ -102,7 +103,7 @@ def _triggered(done: Receipt, report: FireReport, now: datetime) -> Notice | Non
         return Notice(first.tone, f"The extra fire has started: {_clause(first)}.", link)
     if fire and fire.attempts:
         how = f"ran and {how_it_ended(run)}" if run else "ran"
-        onward = f"Its next attempt is due {relative(fire.due_at, now)}."
+        onward = f"Its next attempt is due {distance(fire.due_at, now)}."
         if fire.due_at <= now:
             onward = f"Its next attempt has not started: {_clause(first)}."
         return Notice("warn", f"The extra fire {how}. {onward}", link)
@@ -170,6 +171,20 @@ def _saved(done: Receipt, job: Job) -> Notice | None:
         link = "Its dead letters", address("dead-letters", job=job.job_id)
         return Notice("warn", f"{text} It stays failed until it is replayed or triggered.", link)
     return Notice("good", text)
+
+
+def _warnings(done: Receipt, report: JobReport, now: datetime) -> list[Notice]:
+    """Those of a save, for as long as the job is as it was saved and has more to run."""
+    job = report.job
+    if job.version != done.facts.get("version", 1):
+        return []
+    if job.status == "CANCELLED" or (job.status in FINISHED and not done.is_fresh(now)):
+        return []
+    return [
+        Notice("warn", warning if warning.endswith("?") else f"{warning}.")
+        for warning in done.facts.get("warnings", ())
+        if not (report.has_worker and warning.startswith("no worker"))
+    ]
 
 
 def _clause(finding: Finding) -> str:

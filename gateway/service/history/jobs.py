@@ -36,6 +36,7 @@ class JobReport(NamedTuple):
     more_fires: bool
     letter: DeadLetter | None  # the newest
     events: list[Event]
+    has_worker: bool
 
 
 class Relatives(NamedTuple):
@@ -72,7 +73,8 @@ class Jobs:
             findings += still_running(fires)
         if letter:
             findings = with_dead_letter(findings, letter, now)
-        return JobReport(job, findings, fires[:MOST_FIRES], len(fires) > MOST_FIRES, letter, events)
+        more, has_worker = len(fires) > MOST_FIRES, bool(around.task and around.task.workers)
+        return JobReport(job, findings, fires[:MOST_FIRES], more, letter, events, has_worker)
 
     async def predecessors(self, call: Call, job: Job, cursor: str) -> Relatives | None:
         """Of a job that the caller has read. None unless it follows any."""

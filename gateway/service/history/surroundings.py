@@ -19,7 +19,10 @@ _MOST_COUNTED = 10_000
 
 
 class Around(NamedTuple):
-    """The figures of the task, and the limit's `waiting`, are 0 unless the job lacks a slot."""
+    """The figures of the task, and the limit's `waiting`, are 0 unless the job lacks a slot.
+
+    The task's backlog is also 0 if too much is due to count it.
+    """
 
     task: TaskInfo | None
     limit: Limit | None
@@ -42,8 +45,10 @@ class Surroundings:
                 due = await due_in_lane(session, lane, _MOST_COUNTED)
                 limit.waiting = due - (await allowance_of(session, [lane])).take(lane, due)
         if lacks_slot:
-            tasks = (await self._statistics.survey(call)).tasks
-            task = next((task for task in tasks if task.name == job.type), None)
+            survey = await self._statistics.survey(call)
+            task = next((task for task in survey.tasks if task.name == job.type), None)
+            if task and survey.cut:
+                task.backlog = 0
         else:
             workers = [
                 WorkerInfo(worker_id=e.id, concurrency=e.concurrency, started_at=e.started_at)

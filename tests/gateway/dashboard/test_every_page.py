@@ -36,7 +36,7 @@ async def test_bad_input_gets_a_page_that_names_the_cause(tw, visitor):
         (task | {"maxRetries": "many"}, "maxRetries"),
         (task | {"when": "cron"}, "Fill in cron"),
     ]:
-        seen = await visitor.submit("/ui/new-job", **form, name="kept-name")
+        seen = await visitor.submit("/ui/new-job", **{"when": "now"} | form, name="kept-name")
         assert seen.status == 422
         assert cause in seen.text
         assert 'value="kept-name"' in seen.html

@@ -102,6 +102,7 @@ async def test_attempts_link_to_their_trace_if_a_viewer_is_set(tw, receiver, vis
 async def test_a_key_is_shown_as_text_beside_a_link_to_its_limit(tw, visitor):
     await tw.put("/v1/limits/mail", {"perKey": {"concurrency": 2, "rate": 5}})
     form = {"kind": "task", "type": "t", "limitName": "mail", "limitKey": "<b>7", "priority": "-5"}
+    form |= {"when": "now"}
     page = await visitor.get((await visitor.submit("/ui/new-job", **form)).headers["Location"])
     assert "<dd>&lt;b&gt;7</dd>" in page.html
     assert "<dd>-5</dd>" in page.html

@@ -2,8 +2,11 @@ import asyncio
 
 import pytest
 
-from tests.gateway.dashboard.form.filling import Form, receipt
+from tests.gateway.dashboard.form.filling import Form, edit_form, receipt
+from tests.gateway.dashboard.history.staging import act, let_time_pass, notice, notice_says
 from tests.gateway.dashboard.looking import LATER
+from tests.support.installation import eventually
+from tests.support.tasks import Task
 from tickwheel.domain.requests import JobRequest
 from tickwheel.domain.schedule import Schedule
 from tickwheel.gateway.dashboard.form.controls import CONTROLS
@@ -82,11 +85,12 @@ async def test_all_mistakes_show_at_once_beside_their_fields(tw, visitor):
         ({"when": "runAt", "timezone": "Mars"}, {"runAt", "timezone"}, "Fill in the date"),
         ({"when": "cron", "cron": "at(2030-13-01T00:00:00)"}, {"cron"}, "does not exist"),
         ({"when": "every", "every": "1h", "endAt": "2001-01-01 00:00"}, {"endAt"}, "no occurrence"),
+        ({"when": ""}, {"when"}, "Choose when"),
         ({"when": "sometime"}, {"when"}, "Choose when"),
     ],
 )
 async def test_a_mistake_is_put_where_it_can_be_mended(tw, visitor, form, fields, words):
-    seen = await visitor.submit("/ui/new-job", **HOOK, **form)
+    seen = await visitor.submit("/ui/new-job", **HOOK, **{"when": "now"} | form)
     assert (seen.status, Form(seen).invalid) == (422, fields)
     assert words in seen.text
     assert await tw.all("/v1/jobs") == []
@@ -122,3 +126,25 @@ async def test_a_start_in_the_past_makes_up_for_nothing(tw, visitor):
 async def test_the_forms_preview_shows_a_schedules_warnings(visitor):
     seen = await visitor.get("/ui/new-job/preview?when=cron&cron=@daily&timezone=EST")
     assert "has no daylight saving time" in seen.text
+
+
+async def test_the_warnings_of_a_save_stay_for_as_long_as_they_are_true(tw, visitor, monkeypatch):
+    await tw.executor({"report": Task()})
+    form = {"kind": "task", "type": "reprot", "when": "cron", "cron": "@yearly", "timezone": "EST"}
+    created = await act(visitor, "/ui/new-job", **form)
+    let_time_pass(monkeypatch)
+    await notice_says(visitor, created, "the task reprot: did you mean report?")
+
+    await tw.executor({"reprot": Task()})
+
+    async def is_offered():
+        return "No worker" not in await notice(visitor, created)
+
+    await eventually(is_offered)
+    assert "has no daylight saving time" in await notice(visitor, created)
+
+    (job,) = await tw.all("/v1/jobs")
+    saved = await (await edit_form(visitor, job)).send(visitor, when="delay", delay="1h")
+    said = await notice(visitor, saved.headers["Location"])
+    assert said.endswith("then end: if you did not mean that, give it a schedule again.")
+    assert await notice(visitor, created) == ""

@@ -110,7 +110,8 @@ async def test_of_two_edits_at_once_one_wins_but_a_double_click_is_one_edit(tw, 
     job = await tw.create(**LATER)
     form = await edit_form(visitor, job)
     answers = await asyncio.gather(*(form.send(visitor, delay="2h") for _ in range(2)))
-    assert [receipt(a)[1] for a in answers] == [{"version": 2, "changed": ["Schedule"]}] * 2
+    for _, facts in map(receipt, answers):
+        assert (facts["version"], facts["changed"]) == (2, ["Schedule"])
     form = await edit_form(visitor, job)
     answers = await asyncio.gather(*(form.send(visitor, priority=n) for n in "12"))
     assert sorted(answer.status for answer in answers) == [303, 409]

@@ -5,7 +5,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.gateway.dashboard.form.filling import stored
-from tests.gateway.dashboard.looking import DIGITS, MARKUP, check_layout, press
+from tests.gateway.dashboard.looking import DIGITS, MARKUP, check_layout, press, sign_in
 
 
 @pytest.fixture(params=[True, False], ids=["scripts", "no scripts"])
@@ -134,3 +134,23 @@ async def test_the_preview_is_never_an_old_one_and_says_why_there_is_none(tw, pa
     await expect(preview).to_contain_text("Your sign-in has ended")
     assert all("Failed to load resource" in error for error in page.errors)
     page.errors.clear()
+
+
+async def test_an_edit_comes_back_after_a_sign_in_and_overwrites_nothing(tw, either):
+    page, job = either, await tw.create(type="t", name="a", schedule={"every": "1h"})
+    await page.goto(f"{tw.url}/ui/jobs/a/edit")
+    await page.get_by_label("Interval").fill("2h")
+    await tw.sql("DELETE FROM sign_ins")
+    await page.get_by_role("button", name="Save the changes").click()
+    await tw.patch("/v1/jobs/a", {"payload": 7})
+    await sign_in(page, tw.key)
+    await expect(page.locator("#handed-back")).to_be_visible()
+    await expect(page.locator("#preview")).not_to_contain_text("Every hour")
+    await expect(page.locator("details[open]")).to_have_count(0)
+
+    await page.get_by_role("button", name="Save the changes").click()
+    await expect(page.locator("#differences")).to_contain_text("Payload")
+    await page.get_by_role("button", name="Save the changes").click()
+    await expect(page.locator("#notices")).to_contain_text("Changed: Schedule.")
+    now = await tw.job(job)
+    assert (now["payload"], now["schedule"]) == (7, {"every": "2h"})

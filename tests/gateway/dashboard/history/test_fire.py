@@ -15,7 +15,7 @@ from tests.gateway.dashboard.history.staging import (
     page_says,
     path_of,
 )
-from tests.gateway.dashboard.looking import LATER, MARKUP, check_layout, press, tab_to
+from tests.gateway.dashboard.looking import LATER, MARKUP, check_layout, press, sign_in, tab_to
 from tests.support.installation import FAILURE, SUCCESS, eventually
 from tests.support.tasks import Task, runs_reach, time_of
 from tickwheel.domain.ids import fire_id_of
@@ -203,3 +203,14 @@ async def test_dialogs_open_without_scripts(tw, visitor):
         seen = await visitor.get(path)
         assert not re.search("<dialog[^>]* open", seen.html)
         assert re.search("<dialog[^>]* open", (await visitor.get(link(seen, words))).html)
+
+
+async def test_the_question_of_an_abort_comes_back_after_a_sign_in(tw, page):
+    await page.goto(tw.url + await trigger(tw, await tw.create(type="t", schedule=YEARLY)))
+    await page.get_by_role("button", name="Give up…").click()
+    await tw.sql("DELETE FROM sign_ins")
+    await page.get_by_role("button", name="Abort the fire").click()
+    await sign_in(page, tw.key)
+    await expect(page.locator("dialog:modal")).to_contain_text("Abort this fire?")
+    await page.get_by_role("button", name="Abort the fire").click()
+    await expect(page.locator("#notices")).to_contain_text("The fire was given up")

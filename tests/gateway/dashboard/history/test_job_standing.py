@@ -5,6 +5,7 @@ from tests.gateway.dashboard.looking import LATER, says
 from tests.support.installation import FAILURE
 from tests.support.tasks import Task, runs_reach
 from tickwheel.domain.text.phrases import clock
+from tickwheel.store import backlog
 
 
 async def test_an_error_and_its_retry_stay_in_view_behind_many_skips(tw, visitor):
@@ -49,7 +50,7 @@ async def test_every_time_is_in_the_jobs_zone_with_utc_written_beside_it(tw, vis
         assert len(zoned) == page.count("<time") > 0, path
 
 
-async def test_a_limit_with_room_for_a_moment_is_still_the_cause(tw, visitor):
+async def with_a_worker_that_gets_nothing(tw):
     await tw.stop_nodes()
     await tw.start_node(roles="gateway")
     await tw.sql(
@@ -59,6 +60,19 @@ async def test_a_limit_with_room_for_a_moment_is_still_the_cause(tw, visitor):
             FROM nodes)
         INSERT INTO executors VALUES ('w', '{t}', 20, now(), now() + interval '1h')"""
     )
+
+
+async def test_a_backlog_whose_count_was_cut_is_not_given(tw, visitor, monkeypatch):
+    await with_a_worker_that_gets_nothing(tw)
+    job, *_ = await tw.create_many([{"type": "t"}] * 120)
+    await says(visitor, job, "The backlog is 120. 0 running")
+    monkeypatch.setattr(backlog, "QUICK", 100)
+    seen = await page_says(visitor, path_of(job), "0 running, on 1 worker")
+    assert "The backlog is" not in seen.text
+
+
+async def test_a_limit_with_room_for_a_moment_is_still_the_cause(tw, visitor):
+    await with_a_worker_that_gets_nothing(tw)
     await tw.put("/v1/limits/slow", {"rate": 1})
     job, *_ = await tw.create_many([{"type": "t", "limitName": "slow"}] * 5)
     await tw.until(job, waitingFor="capacity")
@@ -132,3 +146,21 @@ async def test_followers_are_paged_and_counted_up_to_a_bound(tw, visitor):
     shown = re.findall(r'<li id="follows-([^"]+)"', (await visitor.get(path_of(jobs[0]))).html)
     assert (shown[0], len(shown)) == (first["jobId"], 20)
     assert (await visitor.get(path_of(first), followers="x")).status == 422
+
+
+async def test_lateness_and_durations_are_not_rounded_to_minutes(tw, visitor):
+    await tw.executor({"t": Task()})
+    job = await tw.finished(await tw.create(type="t"))
+    await tw.sql(
+        """UPDATE job_runs SET started_at = scheduled_for + interval '72s',
+            finished_at = scheduled_for + interval '171s'"""
+    )
+    own = (await visitor.get(path_of(job))).text
+    assert ("started 72 s later" in own, "99 s" in own) == (True, True)
+    assert "99 s" in (await visitor.get("/ui/runs")).text
+
+    waiting = await tw.create(type="unserved")
+    await tw.sql("UPDATE fires SET due_at = now() - interval '150s'")
+    assert re.search(
+        r"Due (2\.[5-9]\d?|3\.?\d*) min ago", (await visitor.get(path_of(waiting))).text
+    )
