@@ -1,5 +1,6 @@
 """Small pieces of English."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import dropwhile
@@ -8,6 +9,8 @@ from ..problems import Invalid
 from ..timing.zones import zone
 
 _LONGEST_GIST = 300
+_GROUP_MARGINS = re.compile(r"^ +(?:\| |\+.*\n?)", re.MULTILINE)
+_COMMAND = re.compile(r"((?:exited with status|died of signal) \d+)\n.*\n(?=\S)", re.DOTALL)
 
 
 def counted(amount: float, noun: str) -> str:
@@ -55,9 +58,12 @@ def clock(time: datetime, timezone: str | None = None) -> str:
 
 
 def gist(error: str | None) -> str:
-    """An error on one short line. Of a Python traceback, that is the last exception in it."""
-    lines = (error or "").splitlines()
+    """An error on one short line: a traceback's last exception, or a command's last words."""
+    error = error or ""
+    lines = (_GROUP_MARGINS.sub("", error) if ' |   File "' in error else error).splitlines()
     if frames := [n for n, line in enumerate(lines) if line.startswith('  File "')]:
         lines = list(dropwhile(lambda line: line.startswith(" "), lines[frames[-1] :])) or lines
+    elif len(error) > _LONGEST_GIST and (command := _COMMAND.match(error)):
+        lines = [command[1], "…", error[command.end() :]]
     text = " ".join(" ".join(lines).split())
     return text if len(text) <= _LONGEST_GIST else text[:_LONGEST_GIST] + "…"

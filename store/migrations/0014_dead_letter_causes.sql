@@ -1,14 +1,20 @@
 -- Dead letters by cause, and the replays and discards that the dashboard carries out in steps.
 
 -- What an error says, without what differs from one fire to the next. Of a traceback, that is the
--- last exception. An HTTP status is the one number that tells causes apart, so it is put in front.
+-- last exception, and of a command's output the last line that is not indented. An HTTP status is
+-- the one number that tells causes apart, so it is put in front.
 CREATE FUNCTION wording_of(error text) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$
 DECLARE
-    words text COLLATE "C" := split_part(coalesce(error, ''), E'\n  File "', -1);
+    words text COLLATE "C" := coalesce(error, '');
     status text;
 BEGIN
-    IF words <> error THEN
-        words := regexp_replace(words, '^[^\n]*(?:\n [^\n]*)*', '');
+    IF strpos(words, ' |   File "') > 0 THEN  -- the margins of an exception group
+        words := regexp_replace(words, '^ +(?:\| |\+.*\n?)', '', 'gn');
+    END IF;
+    IF strpos(words, E'\n  File "') > 0 THEN
+        words := regexp_replace(split_part(words, E'\n  File "', -1), '^[^\n]*(?:\n [^\n]*)*', '');
+    ELSIF words ~ '^(?:exited with status|died of signal) \d+\n' THEN
+        words := regexp_replace(words, '^.*\n(?=\S)', '');
     END IF;
     words := left(words, 600);
     status := right(substring(words FROM '(?i)(?:http|status|status.code)\W{1,3}[1-5]\d\d\M'), 3);

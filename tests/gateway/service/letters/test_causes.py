@@ -1,11 +1,14 @@
 """Which dead letters have one cause, and that the counts of the causes follow every change."""
 
 import asyncio
+from traceback import format_exception
 
 import asyncpg
 
 from tests.support.installation import FAILURE
 from tests.support.tasks import Task, no_fires_left, refusal
+from tickwheel.cli.schedules.commands import CommandFailed
+from tickwheel.domain.text.phrases import gist
 
 PATH = "/v1/dead-letters"
 
@@ -15,6 +18,20 @@ def traceback(line, last):
         "Traceback (most recent call last):\n"
         f'  File "/app/{line}.py", line 7, in send\n    {line}()\n    ^^^^^\n{last}'
     )
+
+
+def in_group(error):
+    try:
+        try:
+            raise error
+        except Exception:
+            raise ExceptionGroup("unhandled errors in a TaskGroup", [error]) from None
+    except ExceptionGroup as group:
+        return "".join(format_exception(group))
+
+
+def command(lines, last):
+    return str(CommandFailed(1, "copying a table\n" * lines + last))
 
 
 # Each list is one cause.
@@ -35,6 +52,11 @@ ERRORS = [
     [traceback("one", "KeyError: 'email'"), traceback("other", "KeyError: 'email'")],
     [traceback("one", "KeyError: 'name'")],
     ["the lease ran out: web-12-0a1b2c died", "the lease ran out: db-7-ffffff died"],
+    [in_group(TimeoutError("db 1")), in_group(TimeoutError("db 2"))],
+    [in_group(TimeoutError("mail"))],
+    [command(lines, "No space left on device") for lines in (0, 1, 60)],
+    [command(60, "Permission denied\n\tSee the manual.")],
+    [command(60, "Connection refused\n\tSee the manual.")],
     [None, ""],
 ]
 
@@ -57,6 +79,11 @@ async def test_messages_that_differ_only_in_ids_numbers_or_times_have_one_cause(
         assert len(rows) == 1, rows
         wordings.append(rows[0][0])
     assert len(set(wordings)) == len(ERRORS)
+
+
+def test_a_cause_is_shown_by_the_words_that_tell_it_apart():
+    assert gist(in_group(TimeoutError("db"))) == "TimeoutError: db"
+    assert gist(command(60, "No space left")) == "exited with status 1 … No space left"
 
 
 async def test_tenant_task_host_and_code_tell_causes_apart(idle):
