@@ -1,5 +1,6 @@
 """`tickwheel dead-letters`: fires that failed for good."""
 
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -108,6 +109,10 @@ def discard(
                 for part in parts or [[]]
             )
 
+    if not (ids or dry_run or yes):
+        # What fails while the question is open has not been agreed to.
+        for newest in client.dead_letters(limit=1, **filters):
+            everything, filters["end_time"] = False, newest.failed_at + timedelta(microseconds=1)
     count = count_of(dry_run=dry_run or not yes)
     if count and not (dry_run or yes):
         confirming.confirm(f"Discard {counted(count, 'dead letter')}?")
@@ -121,6 +126,8 @@ def discard(
 
 
 def _check_choice(fire_ids: tuple[str, ...], everything: bool, filters: dict[str, Any]) -> None:
+    if "" in filters.values():
+        raise click.UsageError("a filter is empty, and would match every dead letter")
     if bool(fire_ids) + any(filters.values()) + everything != 1:
         raise click.UsageError("give one of: fire ids, filters such as --job, or --all")
 

@@ -1,5 +1,6 @@
 """Changes of many jobs, and what asks first."""
 
+import asyncio
 import json
 from functools import partial
 
@@ -10,6 +11,7 @@ from tests.support.installation import FAILURE
 from tests.support.requests import LATER
 from tests.support.tasks import Task
 from tickwheel import AsyncClient, TickwheelError
+from tickwheel.cli import confirming
 
 LABEL = "--label", "team:a"
 
@@ -54,6 +56,22 @@ async def test_an_erase_that_broke_off_can_be_repeated(tw, run):
     assert await tw.all("/v1/jobs") == []
 
 
+async def test_a_discard_leaves_what_fails_while_it_asks(tw, run, monkeypatch):
+    async def fail(name):
+        await tw.finished(await tw.create(type="t", name=name, maxRetries=0))
+
+    def agree(question):
+        asyncio.run_coroutine_threadsafe(fail("later"), loop).result()
+
+    loop = asyncio.get_running_loop()
+    monkeypatch.setattr(confirming, "confirm", agree)
+    await tw.executor({"t": Task(FAILURE)})
+    await fail("earlier")
+
+    assert "Discarded 1 dead letter." in (await run("dead-letters", "discard", "--all")).stdout
+    assert [letter["jobName"] for letter in await tw.all("/v1/dead-letters")] == ["later"]
+
+
 async def test_discarding_asks_first_and_a_dead_job_can_be_corrected(tw, run):
     await tw.executor({"t": Task(FAILURE)})
     for name in "xyz":
@@ -64,6 +82,7 @@ async def test_discarding_asks_first_and_a_dead_job_can_be_corrected(tw, run):
     assert "replay" in (await run("jobs", "edit", "x", "--payload", "1")).stderr
     await discard(status=2)
     for unset in ("--type", "--error-code"):
+        await run("dead-letters", "replay", unset, "", "--since", "1d", status=2)
         assert "is empty" in (await discard(unset, "", "--since", "1d", "-y", status=2)).stderr
     await discard("--all", stdin="n\n", status=1)
     assert (await discard("--all", "--dry-run")).stdout == "Would discard 3 dead letters.\n"
