@@ -39,9 +39,7 @@ class Group(NamedTuple):
     fire_id: str  # of the newest
 
 
-async def total_of_causes(
-    session: Session, tenant: str, wanted: LetterFilter, most: int | None
-) -> Total:
+async def total_of_causes(session: Session, tenant: str, wanted: LetterFilter, most: int) -> Total:
     """For a filter that takes whole causes. It adds up `most` of them."""
     statement, values = _matching(SQL["total"], tenant, wanted)
     return await session.row(statement, Total, **values, most=most)

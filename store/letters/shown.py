@@ -42,6 +42,7 @@ class ReplayedFire(NamedTuple):
     is_running: bool
     is_dead: bool
     has_succeeded: bool
+    was_aborted: bool
 
 
 async def read_letters(session: Session, fire_ids: Collection[str]) -> dict[str, Letter]:

@@ -24,20 +24,22 @@ WITH replayed AS MATERIALIZED (
         SELECT state::text, lane, due_at <= now() AS is_due, attempts,
             started_at IS NOT NULL AS is_running
         FROM fires WHERE job_id = r.job_id AND scheduled_for = r.scheduled_for LIMIT 1) f ON true
-), succeeded AS MATERIALIZED (
-    SELECT ended.job_id, run.scheduled_for FROM (
+), last_runs AS MATERIALIZED (
+    SELECT ended.job_id, run.* FROM (
         SELECT job_id, array_agg(scheduled_for) AS times, min(due_at) AS since,
             min(scheduled_for) AS earliest, max(scheduled_for) AS latest
         FROM replayed WHERE state IS NULL AND NOT is_dead GROUP BY job_id
     ) ended, LATERAL (
-        SELECT scheduled_for FROM job_runs
+        SELECT scheduled_for, status::text FROM job_runs
         WHERE job_id = ended.job_id AND finished_at >= since
           AND finished_at < now() + interval '1 hour'
-          AND coalesce(status = 'SUCCEEDED' AND scheduled_for BETWEEN earliest AND latest
+          AND coalesce(status IN ('SUCCEEDED', 'CANCELLED')
+                       AND scheduled_for BETWEEN earliest AND latest
                        AND scheduled_for = ANY (times))
         LIMIT cardinality(times)) run
 )
 SELECT fire_id::text, job_id::text, scheduled_for, job_name, timezone, job_status, state, lane,
     is_due, attempts, is_running, is_dead,
-    coalesce((replayed.job_id, scheduled_for) IN (TABLE succeeded)) AS has_succeeded
+    coalesce((replayed.job_id, scheduled_for, 'SUCCEEDED') IN (TABLE last_runs)) AS has_succeeded,
+    coalesce((replayed.job_id, scheduled_for, 'CANCELLED') IN (TABLE last_runs)) AS was_aborted
 FROM replayed ORDER BY due_at;

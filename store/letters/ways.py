@@ -73,9 +73,15 @@ class Way(NamedTuple):
         """Ends the stretch after `size` candidates, where those might match only now and then."""
         if len(self.keys) != 1 or not self._tests(Parameters()):
             return stretch
+        return await self.shortened(session, stretch, size)
+
+    async def shortened(self, session: Session, stretch: Stretch, size: int) -> Stretch:
+        """Ends the stretch where it has no more than `size` candidates."""
+        # Several keys have no index in common but the tenant's.
+        way = self if len(self.keys) == 1 else self._replace(column="tenant", keys=[self.tenant])
         p = Parameters()
         rows = await session.fetch(
-            f"""SELECT failed_at, fire_id::text FROM {self._letters(p, stretch, size + 1, [])}
+            f"""SELECT failed_at, fire_id::text FROM {way._letters(p, stretch, size + 1, [])}
             OFFSET {p(size - 1, "integer")}""",
             *p.values,
         )
@@ -150,7 +156,8 @@ async def way_to(session: Session, tenant: str, wanted: LetterFilter) -> Way:
     label, jobs = await rarest_label(session, tenant, wanted.labels)
     if label and jobs < FEW_JOBS:
         job_ids = await session.column(SQL["labelled"], tenant=tenant, label=label)
-        return Way(tenant, wanted, "job_id", job_ids)
+        others = [other for other in wanted.labels if other != label]
+        return Way(tenant, replace(wanted, labels=others), "job_id", job_ids)
     if wanted.cause:
         return Way(tenant, wanted, "cause", [wanted.cause])
     if (wanted.task or wanted.error_code) and not (wanted.labels or wanted.job_name):

@@ -13,7 +13,7 @@ from ....domain.timing.times import parse_time
 from ....store.letters.actions import Kind
 from ...service.access import writer
 from ...service.letters.actions import Order
-from ...service.letters.browsing import Choice
+from ...service.letters.browsing import Choice, Counting
 from ..receipts import Notice
 from ..visit import Fields, Paths, Redirect, View, Visit, address, read_query
 from .letter_reports import Report, report_of, state_of_fire
@@ -73,16 +73,24 @@ async def act_on_chosen(visit: Visit) -> View | Redirect:
 
 async def confirm(kind: Kind, visit: Visit) -> View:
     """Counts what would be taken. What fails after this moment is left out."""
-    asked = visit.unsent and visit.unsent["until"]
-    until = parse_time(asked, "until") if asked else None
+    fields, filters = visit.fields, _filters(visit.fields)
+    shown = None
+    if visit.unsent and visit.unsent["until"]:
+        form = read_query(visit.unsent.only("count", "until"), _Confirmed)
+        shown = form.count, parse_time(form.until, "until")
+    letters = visit.service.letters
+    census = await letters.census(visit.call, _choice(fields), fields["cursor"], shown)
     values: dict[str, Any] = {
         "kind": kind,
-        "census": await visit.service.letters.census(visit.call, _choice(visit.fields), until),
-        "filters": (filters := _filters(visit.fields)),
-        "fire_ids": _fire_ids(visit.fields),
+        "census": census,
+        "filters": filters,
+        "fire_ids": _fire_ids(fields),
         "back": address("dead-letters", filters, cause=None),
         "rate": _RATE,
     }
+    if isinstance(census, Counting):
+        onward = address(f"dead-letters/{kind}", filters, cursor=census.cursor)
+        return View("dead_letters/counting", values | {"onward": onward})
     return View("dead_letters/confirm", values)
 
 

@@ -37,6 +37,7 @@ class Report(NamedTuple):
 _PLAIN = {
     "succeeded": State("good", "succeeded"),
     "failed": State("bad", "failed again", ("Dead letters", address("dead-letters"))),
+    "aborted": State("warn", "aborted or given up"),
     "cancelled": State("warn", "cancelled with the job"),
     "erased": State("warn", "erased with the job"),
     "running": State("busy", "running"),

@@ -1,7 +1,7 @@
 """Shows dead letters with their causes, and counts those that an action would take."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,9 +27,13 @@ CAUSES_SHOWN = 10
 # The most that a page reads of letters that it must test or group, and of the causes' counts.
 LETTERS_READ = 5000
 CAUSES_READ = 120_000
-_COUNTING_STEP = 50_000
+_COUNTING_STEP = 5000
+# A count that is taken up later than this begins again, as after Back or from a bookmark.
+_TALLY_KEPT = timedelta(seconds=10)
 # Of no more than so many, a confirmation says which cannot be replayed.
 _CHECKED = 1000
+
+_Position = tuple[Microseconds, Id]
 
 
 class Choice(NamedTuple):
@@ -71,6 +75,23 @@ class Census(NamedTuple):
     causes: Causes
 
 
+class Counting(NamedTuple):
+    """A census that is under way."""
+
+    letters: int  # so far
+    cursor: str
+
+
+class _Tally(NamedTuple):
+    """It travels in a cursor, so any node can go on. A false one cannot widen an action."""
+
+    until: Microseconds
+    at: Microseconds  # of its last step
+    letters: Number = 0
+    after: _Position | None = None
+    is_whole: bool = False
+
+
 class Letters:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -79,8 +100,7 @@ class Letters:
         self, call: Call, choice: Choice, cursor: str | None, causes_cursor: str | None
     ) -> Listing:
         """The newest letters and the largest causes. A short page may have a next one."""
-        position = position_of(cursor, tuple[Microseconds, Id])
-        after = position and Place(from_microseconds(position[0]), position[1])
+        after = _place(position_of(cursor, _Position))
         rank = Rank(*position_of(causes_cursor, tuple[Number, Id]) or ())
         async with self._db.session() as session:
             way = await way_to(session, call.caller.tenant, await filter_of(session, call, choice))
@@ -88,36 +108,61 @@ class Letters:
             found = await find_dead_letters(session, way, stretch, LETTERS_SHOWN + 1)
             page = found[:LETTERS_SHOWN]
             letters = await read_letters(session, [letter.fire_id for letter in page])
-            grouped = await _causes(session, way, rank, CAUSES_READ)
+            grouped = await _causes(session, way, rank)
         last = page[-1].place if found[LETTERS_SHOWN:] else stretch.up_to
-        onward = cursor_of(microseconds(last.failed_at), last.fire_id) if last else None
+        onward = cursor_of(*_position(last)) if last else None
         return Listing(grouped, list(letters.values()), onward)
 
-    async def census(self, call: Call, choice: Choice, until: datetime | None = None) -> Census:
-        """`until` is that of an earlier census, which this one is not to go beyond."""
-        tenant = writer(call).tenant
+    async def census(
+        self, call: Call, choice: Choice, cursor: str | None, shown: tuple[int, datetime] | None
+    ) -> Census | Counting:
+        """Where there is more to read than a page may, it takes several calls to count.
+
+        `shown` is the count and `until` of an earlier census, which this one is not to go beyond.
+        """
+        tenant, tally = writer(call).tenant, position_of(cursor, _Tally)
         async with self._db.session() as session:
-            wanted = await filter_of(session, call, choice)
-            way = await way_to(session, tenant, replace(wanted, end=until or wanted.end))
-            grouped = await _causes(session, way, Rank(), None)
-            until = until or grouped.at or await postgres_time(session)
-        way = way._replace(wanted=replace(way.wanted, end=until))
-        count = grouped.letters if grouped.at else await self._count(way)
-        if count > _CHECKED:
-            return Census(count, None, until, grouped)
-        async with self._db.session() as session:
+            way = await way_to(session, tenant, await filter_of(session, call, choice))
+            now = await postgres_time(session)
+            if shown:
+                count, until = shown
+                way = way._replace(wanted=replace(way.wanted, end=until))
+                tally = _Tally(microseconds(until), microseconds(now), count, is_whole=True)
+            if tally and now - from_microseconds(tally.at) > _TALLY_KEPT:
+                tally = None
+            if tally and not tally.is_whole:
+                return await _count_on(session, way, tally, now)
+            grouped = await _causes(session, way, Rank())
+            until = shown[1] if shown else grouped.at or await postgres_time(session)
+            if grouped.is_cut and choice.fire_ids is None:
+                if tally is None:
+                    return _counting(_Tally(microseconds(until), microseconds(now)))
+                return Census(tally.letters, None, from_microseconds(tally.until), grouped)
+            if (count := grouped.letters) > _CHECKED:
+                return Census(count, None, until, grouped)
+            way = way._replace(wanted=replace(way.wanted, end=until))
             found = await find_dead_letters(session, way, Stretch(), count, replayable=True)
         return Census(count, len(found), until, grouped)
 
-    async def _count(self, way: Way) -> int:
-        count, stretch = 0, Stretch()
-        while True:
-            async with self._db.session() as session:
-                stretch = await way.window(session, stretch, _COUNTING_STEP)
-                count += await causes.count_letters(session, way, stretch)
-            if stretch.up_to is None:
-                return count
-            stretch = Stretch(after=stretch.up_to)
+
+async def _count_on(session: Session, way: Way, tally: _Tally, now: datetime) -> Counting:
+    way = way._replace(wanted=replace(way.wanted, end=from_microseconds(tally.until)))
+    stretch = await way.shortened(session, Stretch(after=_place(tally.after)), _COUNTING_STEP)
+    letters = tally.letters + await causes.count_letters(session, way, stretch)
+    after = stretch.up_to and _position(stretch.up_to)
+    return _counting(_Tally(tally.until, microseconds(now), letters, after, after is None))
+
+
+def _counting(tally: _Tally) -> Counting:
+    return Counting(tally.letters, cursor_of(*tally))
+
+
+def _position(place: Place) -> _Position:
+    return microseconds(place.failed_at), place.fire_id
+
+
+def _place(position: _Position | None) -> Place | None:
+    return position and Place(from_microseconds(position[0]), position[1])
 
 
 async def filter_of(session: Session, call: Call, choice: Choice) -> LetterFilter:
@@ -128,10 +173,10 @@ async def filter_of(session: Session, call: Call, choice: Choice) -> LetterFilte
     return replace(wanted, cause=cause, fire_ids=fire_ids)
 
 
-async def _causes(session: Session, way: Way, after: Rank, most_added: int | None) -> Causes:
+async def _causes(session: Session, way: Way, after: Rank) -> Causes:
     tenant, wanted, at, are_cut = way.tenant, way.wanted, None, False
     if way.keys and way.column in ("cause", "tenant") and wanted.takes_whole_causes:
-        count, is_cut, at = await causes.total_of_causes(session, tenant, wanted, most_added)
+        count, is_cut, at = await causes.total_of_causes(session, tenant, wanted, CAUSES_READ)
         groups = await causes.largest_causes(session, tenant, wanted, after, CAUSES_SHOWN + 1)
     else:
         stretch = await way.window(session, Stretch(), LETTERS_READ)

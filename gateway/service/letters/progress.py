@@ -20,7 +20,7 @@ from ....store.session import Session
 
 # A state is a word. After `hold`, `worker` and `limit` come a space and the task or the limit.
 PACED = "paced"
-ENDINGS = ("succeeded", "failed", "cancelled", "erased")
+ENDINGS = ("succeeded", "failed", "aborted", "cancelled", "erased")
 
 
 class Progress(NamedTuple):
@@ -69,7 +69,9 @@ def _ending(fire: ReplayedFire) -> str:
         return "succeeded"
     if fire.job_status is None:
         return "erased"
-    return "cancelled" if fire.job_status == "CANCELLED" and not fire.is_dead else "failed"
+    if fire.job_status == "CANCELLED" and not fire.is_dead:
+        return "cancelled"
+    return "aborted" if fire.was_aborted else "failed"
 
 
 def _state(fire: ReplayedFire, roster: Roster, allowance: Allowance) -> str:

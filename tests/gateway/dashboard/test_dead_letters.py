@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.dashboard.looking import check_layout, press
+from tests.gateway.dashboard.looking import check_layout, press, sign_in
 from tests.support.installation import SUCCESS, eventually
 from tests.support.remains import tables_with
 from tests.support.tasks import Task, no_fires_left
@@ -61,7 +61,15 @@ def causes(seen):
 
 async def confirmation(visitor, kind, **filters):
     """Its text, and a function that confirms it and gives the address which that leads to."""
-    return confirming(visitor, kind, await visitor.get(f"{LIST}/{kind}", **filters))
+    return confirming(visitor, kind, (await counting(visitor, kind, **filters))[-1][1])
+
+
+async def counting(visitor, kind, **filters):
+    """The addresses and pages that a browser goes through on its way to a confirmation."""
+    pages = [("", await visitor.get(f"{LIST}/{kind}", **filters))]
+    while onward := re.search('content="0; url=([^"]+)', pages[-1][1].html):
+        pages.append((address := html.unescape(onward[1]), await visitor.get(address)))
+    return pages
 
 
 def confirming(visitor, kind, seen):
@@ -170,6 +178,80 @@ async def test_a_cut_count_says_so_and_the_confirmation_has_the_real_one(
     await letters(tw, 5)
 
 
+@pytest.fixture
+def short_reads(monkeypatch):
+    for name in ("LETTERS_READ", "CAUSES_READ", "_COUNTING_STEP"):
+        monkeypatch.setattr(browsing, name, 2)
+
+
+@pytest.mark.parametrize("filters", [{}, {"label": "team:red"}, {"job": "sync"}])
+async def test_a_long_count_goes_in_steps_and_is_not_kept(
+    tw, task, visitor, monkeypatch, short_reads, filters
+):
+    for word in "vwxyz":
+        await fail(tw, 1, word, name="sync", labels={"team": "red"})
+
+    pages = await counting(visitor, "replay", **filters)
+
+    assert [re.findall(r"(\d) match so far", seen.text) for _, seen in pages[1:-1]] == [
+        [count] for count in "245"
+    ]
+    address, last = pages[-1]
+    assert "Replay 5 dead letters?" in last.text
+    monkeypatch.setattr(browsing, "_TALLY_KEPT", timedelta())
+    assert "Counting dead letters" in (await visitor.get(address)).text
+    assert (await visitor.get(f"{LIST}/replay", cursor="x")).status == 422
+
+
+async def test_a_browser_counts_on_by_itself_and_back_leaves_the_count(tw, task, page, short_reads):
+    await fail(tw, 5, labels={"team": "red"})
+    await page.goto(listed := f"{tw.url}{LIST}?label=team%3Ared")
+    await page.get_by_role("link", name="Discard all that match…").click()
+    await expect(page.locator("h1")).to_have_text("Discard 5 dead letters?")
+    await page.go_back()
+    await expect(page).to_have_url(listed)
+
+
+@pytest.mark.parametrize("chosen_by", ["filter", "group", "ticks"])
+@pytest.mark.parametrize("kind", ["Replay", "Discard"])
+async def test_signing_in_again_never_widens_a_choice(tw, task, page, kind, chosen_by):
+    await fail(tw, 22)
+    wanted = await fail(tw, 10, "card {} has expired", labels={"team": "red"})
+    task.outcome = SUCCESS
+
+    async def interrupted(control):
+        await tw.sql("DELETE FROM sign_ins")
+        await control.click()
+        await sign_in(page, tw.key)
+
+    await page.goto(tw.url + LIST + ("?label=team:red" if chosen_by == "filter" else ""))
+    if chosen_by == "filter":
+        await interrupted(page.get_by_role("link", name=f"{kind} all that match…"))
+    elif chosen_by == "group":
+        group = page.locator(".causes tr", has_text="has expired")
+        await interrupted(group.get_by_role("link", name=f"{kind}…"))
+    else:
+        for box in await page.locator("#letters tr", has_text="has expired").all():
+            await box.get_by_role("checkbox").check()
+        await interrupted(button := page.get_by_role("button", name=f"{kind} chosen"))
+        await expect(page.locator("#handed-back")).to_be_visible()
+        await expect(page.locator("[data-choice]:checked")).to_have_count(10)
+        await letters(tw, 32)
+        await button.click()
+    if (kind, chosen_by) != ("Replay", "ticks"):
+        await expect(page.locator("h1")).to_have_text(f"{kind} 10 dead letters?")
+        await interrupted(button := page.get_by_role("button", name=kind, exact=True))
+        await expect(page.locator("#handed-back")).to_be_visible()
+        await expect(page.locator("h1")).to_have_text(f"{kind} 10 dead letters?")
+        await letters(tw, 32)
+        await button.click()
+
+    end = "succeeded" if kind == "Replay" else "discarded"
+    await expect(page.locator("#notices")).to_contain_text(f"of 10 dead letters: 10 {end}.")
+    left = {letter["jobId"] for letter in await letters(tw, 22)}
+    assert left.isdisjoint(job["jobId"] for job in wanted)
+
+
 @pytest.mark.parametrize(("kind", "end"), [("replay", "succeeded"), ("discard", "discarded")])
 async def test_only_what_was_confirmed_is_taken(tw, task, visitor, monkeypatch, kind, end):
     monkeypatch.setitem(steps.STEP, kind, 2)
@@ -230,6 +312,17 @@ async def test_a_replay_says_what_it_waits_for_at_each_moment(tw, task, visitor)
     await tw.delete(f"/v1/jobs/{waiting}")
     held.release()
     await tells(visitor, location, ": 1 succeeded; 1 cancelled with the job.")
+
+
+async def test_a_replayed_fire_that_is_given_up_has_not_failed_again(tw, task, visitor):
+    await fail(tw, 1, **YEARLY)
+    (letter,) = await letters(tw, 1)
+    await task.executor.stop()
+    location = await replay_all(visitor)
+
+    await visitor.submit(f"/ui/jobs/{letter['jobId']}/fires/{letter['fireId']}")
+
+    await tells(visitor, location, "Replay of 1 dead letter: 1 aborted or given up.")
 
 
 async def test_letters_that_cannot_be_replayed_are_told_as_such(tw, task, visitor):
@@ -347,6 +440,15 @@ async def test_bad_input_names_its_field_and_takes_nothing(tw, task, visitor):
         seen = await visitor.submit(f"{LIST}/replay", **good | {field: value})
         assert (seen.status, field in seen.text.replace("FireId", "fireId")) == (422, True), field
     assert len(task.attempts) == 1
+
+
+async def test_on_a_phone_the_buttons_stay_beside_a_row_far_down(tw, task, page):
+    await fail(tw, 12)
+    await page.set_viewport_size({"width": 360, "height": 740})
+    await page.goto(tw.url + LIST)
+    await page.locator("[data-choice]").last.check()
+    await expect(page.get_by_role("button", name="Replay chosen")).to_be_in_viewport()
+    await expect(page.get_by_text("1 chosen")).to_be_in_viewport()
 
 
 async def test_on_a_phone_ticks_outlast_a_refresh_and_the_outcome_arrives(tw, task, page):
