@@ -112,19 +112,19 @@ async def stop_action(session: Session, tenant: str, action_id: str, why: str) -
 
 
 async def add_part(
-    session: Session, action_id: str, part: int, fires: Sequence[NewFire], state: str
-) -> None:
-    """`part` is the number of fires before these."""
-    await session.run(
+    session: Session, action_id: str, part: int, fires: Sequence[NewFire]
+) -> datetime:
+    """`part` is the number of fires before these. It has no counts until its first look."""
+    added_at: datetime = await session.value(
         SQL["add_part"],
         action_id=action_id,
         part=part,
-        state=state,
         fire_ids=[fire_id_of(fire.job_id, fire.scheduled_for) for fire in fires],
         job_ids=column(fires, "job_id"),
         times=column(fires, "scheduled_for"),
         due_times=column(fires, "due_at"),
     )
+    return added_at
 
 
 async def stalest_parts(

@@ -32,13 +32,13 @@ UPDATE letter_actions SET stopped = :why, rest = NULL, ended_at = statement_time
 WHERE id = :id AND coalesce(tenant = :tenant AND ended_at IS NULL);
 
 -- name: add_part
-WITH part AS (
-    INSERT INTO replay_parts (action_id, part, states, counts)
-    VALUES (:action_id, :part, ARRAY[:state::text], ARRAY[cardinality(:fire_ids::uuid[])])
+WITH its_fires AS (
+    INSERT INTO replayed_fires (action_id, part, fire_id, job_id, scheduled_for, due_at)
+    SELECT :action_id, :part, * FROM unnest(
+        :fire_ids::uuid[], :job_ids::uuid[], :times::timestamptz[], :due_times::timestamptz[])
 )
-INSERT INTO replayed_fires (action_id, part, fire_id, job_id, scheduled_for, due_at)
-SELECT :action_id, :part, *
-FROM unnest(:fire_ids, :job_ids::uuid[], :times::timestamptz[], :due_times::timestamptz[]);
+INSERT INTO replay_parts (action_id, part, states, counts)
+VALUES (:action_id, :part, '{}', '{}') RETURNING looked_at;
 
 -- name: stalest_parts
 SELECT part, statement_timestamp() AS now FROM replay_parts

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ....domain.holds import ALL_TASKS
 from ....domain.text.phrases import counted, span
-from ...service.letters.progress import ENDINGS, PACED, Progress
+from ...service.letters.progress import ENDINGS, Progress
 from ..visit import address
 
 Tone = Literal["bad", "warn", "busy", "good", "quiet"]
@@ -52,7 +52,7 @@ _PLAIN = {
     "previousRun": State("busy", "waiting for an earlier fire of the job"),
     "retry": State("warn", "waiting for a retry"),
     "capacity": State("busy", "waiting for a free slot"),
-    PACED: State("busy", "waiting to start at the replay's pace"),
+    "paced": State("busy", "waiting to start at the replay's pace"),
 }
 _GONE = "somebody has already replayed or discarded {}, or erased the job"
 

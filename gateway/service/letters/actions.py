@@ -143,8 +143,8 @@ class LetterActions:
         try:
             if not caller.read_only:
                 async with self._access.quota_turn(caller), self._db.transaction() as session:
-                    now = self._membership.clock.now()
-                    return await take_step(session, Call(caller), action_id, now)
+                    now, roster = self._membership.clock.now(), self._membership.roster
+                    return await take_step(session, Call(caller), action_id, now, roster)
         except Unavailable as error:
             log.warning("a step of the dead letters' action %s is put off: %s", action_id, error)
             return False

@@ -100,7 +100,7 @@ class Letters:
         self, call: Call, choice: Choice, cursor: str | None, causes_cursor: str | None
     ) -> Listing:
         """The newest letters and the largest causes. A short page may have a next one."""
-        after = _place(position_of(cursor, _Position))
+        after = _place(position_of(cursor, tuple[Microseconds, Id]))
         rank = Rank(*position_of(causes_cursor, tuple[Number, Id]) or ())
         async with self._db.session() as session:
             way = await way_to(session, call.caller.tenant, await filter_of(session, call, choice))

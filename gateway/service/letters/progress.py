@@ -19,7 +19,6 @@ from ....store.letters.shown import ReplayedFire, replayed_fires
 from ....store.session import Session
 
 # A state is a word. After `hold`, `worker` and `limit` come a space and the task or the limit.
-PACED = "paced"
 ENDINGS = ("succeeded", "failed", "aborted", "cancelled", "erased")
 
 
@@ -52,11 +51,17 @@ async def look(session: Session, action_id: str, roster: Roster, age: timedelta,
     """At so many of the parts whose counts are `age` old. Says how many there were."""
     parts = await actions.stalest_parts(session, action_id, age, most)
     for part, now in parts:
-        fires = await replayed_fires(session, action_id, part)
-        counts = Counter(await states_of(session, fires, roster))
-        is_over = all(state in ENDINGS for state in counts)
-        await actions.note_look(session, action_id, part, now, counts, is_over=is_over)
+        await look_at(session, action_id, part, roster, now)
     return len(parts)
+
+
+async def look_at(
+    session: Session, action_id: str, part: int, roster: Roster, at: datetime
+) -> None:
+    fires = await replayed_fires(session, action_id, part)
+    counts = Counter(await states_of(session, fires, roster))
+    is_over = all(state in ENDINGS for state in counts)
+    await actions.note_look(session, action_id, part, at, counts, is_over=is_over)
 
 
 async def states_of(session: Session, fires: Sequence[ReplayedFire], roster: Roster) -> list[str]:
@@ -89,5 +94,5 @@ def _state(fire: ReplayedFire, roster: Roster, allowance: Allowance) -> str:
     if fire.state == "held":
         return "previousRun"
     if not fire.is_due:
-        return "retry" if fire.attempts else PACED
+        return "retry" if fire.attempts else "paced"
     return f"limit {name}" if kind and fire.state != "leased" else "capacity"

@@ -5,19 +5,22 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from ....domain.callers import Call
+from ....domain.claiming.roster import Roster
 from ....store.jobs.dead_letters import Left, count_left, discard_dead_letters, find_dead_letters
 from ....store.letters import actions
 from ....store.letters.ways import Stretch, way_to
 from ....store.session import Session
 from ..manual_fires import replay_letters
-from .progress import PACED
+from .progress import look_at
 
 STEP = {"replay": 500, "discard": 2000}
 # The most letters that a step tests against its filter.
 _TESTED = 20_000
 
 
-async def take_step(session: Session, call: Call, action_id: str, now: datetime) -> bool:
+async def take_step(
+    session: Session, call: Call, action_id: str, now: datetime, roster: Roster
+) -> bool:
     """Says whether this node is to take another."""
     if (action := await actions.lock_unended(session, action_id)) is None:
         return False
@@ -34,7 +37,8 @@ async def take_step(session: Session, call: Call, action_id: str, now: datetime)
             session, call, found, first_due, rest.rate, until=rest.wanted.end
         )
         if taken := len(fires):
-            await actions.add_part(session, action_id, action.taken, fires, PACED)
+            added_at = await actions.add_part(session, action_id, action.taken, fires)
+            await look_at(session, action_id, action.taken, roster, added_at)
         if taken < len(found):
             left = await count_left(session, found)
         rest = replace(rest, next_due=first_due + timedelta(seconds=taken / rest.rate))

@@ -314,6 +314,17 @@ async def test_a_replay_says_what_it_waits_for_at_each_moment(tw, task, visitor)
     await tells(visitor, location, ": 1 succeeded; 1 cancelled with the job.")
 
 
+async def test_each_step_of_a_replay_says_what_its_fires_wait_for(tw, task, visitor, monkeypatch):
+    async def no_look(*_):
+        return 0
+
+    monkeypatch.setitem(steps.STEP, "replay", 2)
+    monkeypatch.setattr(actions, "look", no_look)
+    await fail(tw, 5)
+    await tw.put("/v1/holds/t", {})
+    await tells(visitor, await replay_all(visitor), ": 5 waiting because t is on hold.")
+
+
 async def test_a_replayed_fire_that_is_given_up_has_not_failed_again(tw, task, visitor):
     await fail(tw, 1, **YEARLY)
     (letter,) = await letters(tw, 1)
