@@ -126,8 +126,6 @@ def discard(
 
 
 def _check_choice(fire_ids: tuple[str, ...], everything: bool, filters: dict[str, Any]) -> None:
-    if "" in filters.values():
-        raise click.UsageError("a filter is empty, and would match every dead letter")
     if bool(fire_ids) + any(filters.values()) + everything != 1:
         raise click.UsageError("give one of: fire ids, filters such as --job, or --all")
 

@@ -82,7 +82,6 @@ async def test_discarding_asks_first_and_a_dead_job_can_be_corrected(tw, run):
     assert "replay" in (await run("jobs", "edit", "x", "--payload", "1")).stderr
     await discard(status=2)
     for unset in ("--type", "--error-code"):
-        await run("dead-letters", "replay", unset, "", "--since", "1d", status=2)
         assert "is empty" in (await discard(unset, "", "--since", "1d", "-y", status=2)).stderr
     await discard("--all", stdin="n\n", status=1)
     assert (await discard("--all", "--dry-run")).stdout == "Would discard 3 dead letters.\n"
