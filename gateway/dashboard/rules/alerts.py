@@ -4,7 +4,7 @@ import re
 from typing import get_args
 
 from ....actors.scheduler.alerter import ALERT_LABEL
-from ....domain.alerts import DEFAULT_KINDS, check_wait
+from ....domain.alerts import DEFAULT_KINDS, check_wait, define_alert
 from ....domain.callers import Call
 from ....domain.jobs.checks import check_labels
 from ....domain.models import MASK, Alert, AlertKind
@@ -13,6 +13,7 @@ from ....domain.requests import AlertRequest, JobQuery
 from ....domain.timing.durations import format_duration
 from ....store.lists.rules import AlertState
 from ...service.access import writer
+from ...service.rules.alerts import as_stored
 from ..visit import Paths, Redirect, View, Visit
 from . import editing
 from .editing import Form, Texts
@@ -54,8 +55,12 @@ async def save(visit: Visit) -> View | Redirect:
     async def put(call: Call, name: str) -> Alert:
         return await service.alerts.put(call, name, request)
 
+    async def is_stored() -> bool:
+        now = await editing.if_there(service.rule_lists.alert(visit.call, texts["name"]))
+        return now is not None and now.alert == as_stored(texts["name"], define_alert(request))
+
     present = editing.digest(state.alert) if state else ""
-    result = await editing.save(visit, "alert", texts, present, found, put)
+    result = await editing.save(visit, "alert", texts, present, found, put, is_stored)
     if isinstance(result, Redirect):
         return result
     return await _one(visit, state if result.seen else None, result)

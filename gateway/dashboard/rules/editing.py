@@ -58,31 +58,40 @@ async def save(
     present: str,
     found: Mistakes,
     put: Callable[[Call, str], Awaitable[object]],
+    is_stored: Callable[[], Awaitable[bool]],
 ) -> Redirect | Form:
     """Unless a mistake has been `found`. `present` is the digest of what has the name now, if any.
 
-    Neither a new one nor an edit replaces what its author has not seen.
+    Neither a new one nor an edit replaces what its author has not seen. That is no clash if it is
+    just what the form asks for, as after the first of a double click.
     """
     seen, name = visit.fields["seen"], found.of(check_name, texts["name"], "name")
-    if present and not seen:
-        found.add(Invalid(f"the {kind} `{name}` exists already: choose another name", field="name"))
-    elif seen and not present:
-        found.add(Invalid(f"the {kind} has been deleted meanwhile: save to create it again"))
-    elif seen != present:
-        words = f"someone has changed the {kind} meanwhile, to what is shown above"
-        found.add(Invalid(f"{words}: save again to replace that"))
-    if name and not found:
+    clash = None if seen == present else _clash(kind, texts["name"], seen, present)
+    page, facts = address(f"{kind}s", name=name), {"name": name}
+    if name and not (found or clash):
         condition = "if_match" if present else "if_none_match"
         try:
             await put(replace(visit.call, **{condition: "*"}), name)
         except VersionMismatch:
-            found.add(Invalid(f"someone has just created or deleted this {kind}: save again"))
+            clash = Invalid(f"someone has just created or deleted this {kind}: save again")
         except (Invalid, Forbidden, Unavailable) as problem:
             found.add(problem)
         else:
-            action = "change" if present else "create"
-            return Redirect(address(f"{kind}s", name=name), action, {"name": name})
+            return Redirect(page, "change" if present else "create", facts)
+    if clash:
+        if not found and await is_stored():
+            return Redirect(page, "keep", facts)
+        found.add(clash)
     return Form(texts, seen and present, by_field(found, texts))
+
+
+def _clash(kind: str, name: str, seen: str, present: str) -> Invalid:
+    if not seen:
+        return Invalid(f"the {kind} `{name}` exists already: choose another name", field="name")
+    if not present:
+        return Invalid(f"the {kind} has been deleted meanwhile: save to create it again")
+    words = f"someone has changed the {kind} meanwhile, to what is shown above"
+    return Invalid(f"{words}: save again to replace that")
 
 
 async def delete(
@@ -107,6 +116,8 @@ async def notices(
     match done.action, exists:
         case "create" | "change" | "delete" as action, _ if exists != (action == "delete"):
             return [Notice("good", f"{named} was {action}d.")]
+        case "keep", True:
+            return [Notice("good", f"{named} is saved as you entered it.")]
         case "miss", False:
             return [Notice("warn", f"{named} was gone already, so nothing was deleted.")]
     return []

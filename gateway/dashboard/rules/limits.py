@@ -46,8 +46,12 @@ async def save(visit: Visit) -> View | Redirect:
     async def put(call: Call, name: str) -> Limit:
         return await service.limits.put(call, name, request)
 
+    async def is_stored() -> bool:
+        now = await editing.if_there(service.rule_lists.limit(visit.call, texts["name"]))
+        return now is not None and now.caps == define_limit(request)
+
     present = editing.digest(state.caps) if state else ""
-    result = await editing.save(visit, "limit", texts, present, found, put)
+    result = await editing.save(visit, "limit", texts, present, found, put, is_stored)
     return result if isinstance(result, Redirect) else _one(state if result.seen else None, result)
 
 

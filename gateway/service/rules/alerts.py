@@ -1,6 +1,6 @@
 """A tenant's alerts."""
 
-from ....domain.alerts import define_alert
+from ....domain.alerts import AlertDefinition, define_alert
 from ....domain.callers import Call
 from ....domain.jobs.checks import check_name
 from ....domain.jobs.refusals import check_conditions, no_such
@@ -27,10 +27,7 @@ class Alerts:
         check_task_allowed(caller, WEBHOOK)
         wanted = define_alert(request)
         self._access.check_host(wanted.host)
-        labels = label_texts(wanted.labels)
-        alert = StoredAlert(
-            name, wanted.target, wanted.on, labels, wanted.late_after, wanted.cooldown
-        )
+        alert = as_stored(name, wanted)
         async with self._db.transaction() as session:
             await _take_turn(session, call, name)
             await alerts.put_alert(session, caller.tenant, alert)
@@ -56,6 +53,11 @@ class Alerts:
             await _take_turn(session, call, key.name)
             if not await alerts.delete_alert(session, key):
                 raise no_such("alert", name)
+
+
+def as_stored(name: str, wanted: AlertDefinition) -> StoredAlert:
+    labels = label_texts(wanted.labels)
+    return StoredAlert(name, wanted.target, wanted.on, labels, wanted.late_after, wanted.cooldown)
 
 
 async def _take_turn(session: Session, call: Call, name: str) -> None:

@@ -2,6 +2,8 @@ import asyncio
 import html
 import re
 
+import pytest
+
 from tests.gateway.dashboard.looking import LATER
 from tests.support.installation import SUCCESS, eventually
 from tickwheel.domain.wire import Outcome
@@ -54,6 +56,23 @@ async def test_a_limit_is_created_changed_and_deleted(tw, visitor):
     assert "gone already" in (await follow(visitor, "/ui/limits/delete", name="crm")).text
     await tw.put("/v1/limits/crm", {"rate": 7})
     assert "was deleted" not in (await visitor.request("GET", deleted)).text
+
+
+@pytest.mark.parametrize(
+    ("path", "first", "second"),
+    [
+        ("/ui/limits", {"rate": "5", "per": "60s"}, {"perKey.concurrency": "2"}),
+        ("/ui/alerts", {"on": "late", "labels": "b: 1\na: 2"}, {"on": "failed", "cooldown": "60s"}),
+    ],
+)
+async def test_a_double_click_is_no_clash(visitor, receiver, path, first, second):
+    form = {"name": "crm", "target": f"{receiver.url}/{SECRET}"}
+    both = await asyncio.gather(*(follow(visitor, path, **form, **first) for _ in range(2)))
+    assert sorted("was created" in seen.text for seen in both) == [False, True]
+
+    form |= {"seen": value(both[0], "seen")} | second
+    assert "was changed" in (await follow(visitor, path, **form)).text
+    assert "is saved as you entered it" in (await follow(visitor, path, **form)).text
 
 
 async def test_all_mistakes_show_at_once_and_the_input_is_kept(tw, visitor):
