@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ...domain.ids import BUCKETS
 from ...domain.jobs.options import OPTIONS, option_facts
-from ...domain.models import JobStatus, RunStatus
+from ...domain.models import RUN_ENDINGS, JobStatus
 from ...domain.text import diagnosis, figures, phrases
 from ...domain.text.progress_words import progress_words
 from ...domain.text.schedule_words import in_words, schedule_words
@@ -76,7 +76,7 @@ class Renderer:
             trace_link=lambda trace_id: trace_url and trace_url.replace("{trace_id}", trace_id),
             once=lambda: secrets.token_hex(8),
             JOB_STATUSES=get_args(JobStatus),
-            LAST_RUN_STATUSES=[status for status in get_args(RunStatus) if status != "RUNNING"],
+            RUN_ENDINGS=RUN_ENDINGS,
             STYLES=[*_FIRST_STYLES, *sorted(styles - {*_FIRST_STYLES})],
             BUCKETS=BUCKETS,
             OPTIONS=OPTIONS,
