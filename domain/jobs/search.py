@@ -14,6 +14,7 @@ _Number = Annotated[int, Meta(ge=0, le=1 << 53)]
 class JobSearch(JobQuery):
     # `any` is for every job with a due fire that has not started.
     waiting_for: Literal["any", WaitingReason] | None = None
+    overdue: bool | None = None  # an attempt runs on after its timeout or abort
     job_id: Annotated[list[str], Meta(max_length=MAX_BATCH)] = field(default_factory=list)
 
 

@@ -70,7 +70,8 @@ def _rank(warning: TaskWarning) -> tuple[bool, bool]:
 
 def _overdue(task: TaskInfo) -> TaskWarning:
     headline = f"{counted(task.overdue, 'attempt')} of `{task.name}` will not stop"
-    return TaskWarning(Finding("bad", headline, RUNS_ON), {"type": task.name, "status": "RUNNING"})
+    jobs = {"type": task.name, "status": "RUNNING", "overdue": "true"}
+    return TaskWarning(Finding("bad", headline, RUNS_ON), jobs)
 
 
 def _unserved(task: TaskInfo, now: datetime) -> TaskWarning:

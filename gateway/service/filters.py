@@ -23,7 +23,7 @@ from ...store.jobs.history import RunFilter
 from ...store.jobs.selection import ever_named
 from ...store.letters.ways import LetterFilter
 from ...store.lists.conditions import JobFilter, Wait
-from ...store.lists.orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, LAST_ID, NEWEST, Order, Place
+from ...store.lists.orders import BY_DUE_TIME, BY_NAME, BY_WAIT, LAST_ID, NEWEST, Order, Place
 from ...store.session import Session
 from .lookup import existing_name
 
@@ -94,13 +94,13 @@ def job_order(query: JobQuery, wanted: JobFilter) -> Order:
 
 def searched(call: Call, search: JobSearch, roster: Roster) -> tuple[JobFilter, Order]:
     """Jobs with a due fire go by how long it has waited, unless something else sets the order."""
-    wanted = job_filter(search)._replace(ids=job_ids_of(search.job_id))
+    wanted = job_filter(search)._replace(ids=job_ids_of(search.job_id), overdue=search.overdue)
     order = job_order(search, wanted)
     if search.waiting_for:
         wait = Wait(search.waiting_for, call.caller.tenant, list(roster.executors))
         wanted = wanted._replace(wait=wait)
         if wait.is_due and order is NEWEST and not search.order:
-            order = BY_FIRST_FIRE
+            order = BY_WAIT
     return wanted, order
 
 

@@ -22,6 +22,11 @@ class Wait(NamedTuple):
     def is_due(self) -> bool:
         return self.reason not in ("retry", "jobs")
 
+    @property
+    def statuses(self) -> str:
+        """As a condition on `jobs`. A paused job has a due fire after a trigger."""
+        return "status IN ('SCHEDULED', 'PAUSED')" if self.is_due else "status = 'SCHEDULED'"
+
 
 class JobFilter(NamedTuple):
     status: str | None = None
@@ -39,6 +44,7 @@ class JobFilter(NamedTuple):
     waiting: bool | None = None
     wait: Wait | None = None
     ids: Sequence[str] = ()
+    overdue: bool | None = None
 
     def has_only(self, *fields: str) -> bool:
         return all(getattr(self, name) in (None, (), []) for name in {*self._fields} - {*fields})
@@ -63,7 +69,18 @@ def matches(p: Parameters, wanted: JobFilter) -> str:
                 SELECT FROM followers WHERE tenant = jobs.tenant AND job_id = jobs.id OFFSET 0))"""
         conditions.append(waits if wanted.waiting else f"NOT ({waits})")
     if wanted.wait:
-        conditions += ["status = 'SCHEDULED'", _job_waits(p, wanted.wait)]
+        # A paused job's other fires wait for nothing but the resume.
+        triggered = "state IN ('pending', 'leased') AND started_at IS NULL AND due_at <= now()"
+        conditions += [
+            wanted.wait.statuses,
+            f"""(status = 'SCHEDULED'
+                OR EXISTS (SELECT FROM fires WHERE job_id = jobs.id AND {triggered} OFFSET 0))""",
+            _job_waits(p, wanted.wait),
+        ]
+    if wanted.overdue is not None:
+        own = {column: f"jobs.{column}" for column in ("id", "timeout", "updated_at")}
+        overdue = SQL["runs_on"].filled(**own)
+        conditions.append(f"({overdue.text}) = {p(wanted.overdue, 'boolean')}")
     return all_of(conditions)
 
 

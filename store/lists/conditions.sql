@@ -34,3 +34,11 @@ SELECT jsonb_object_agg(rule, ARRAY[leased, claimed]) FROM (
     ]) AS rule
     WHERE f.lane > :low AND f.lane < :high AND split_part(f.lane, ' ', 4) <> ''
     GROUP BY rule) counted;
+
+-- name: runs_on
+-- Whether an attempt of the job runs on after its timeout or abort.
+SELECT EXISTS (
+    SELECT FROM fires
+    WHERE job_id = :id AND is_overdue(started_at, :timeout, notice, :updated_at, lease)
+      AND started_at < now() - interval '1s'
+    OFFSET 0);

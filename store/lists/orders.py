@@ -45,7 +45,7 @@ BY_NAME = Order(
 )
 _JOB = {"job_id": "job.id", "status": "job.status"}
 _NEXT_OF_HEAD = SQL["next_of_head"].filled(**_JOB).text
-_FIRST_FIRE = SQL["first_fire"].filled(**_JOB).text
+_FIRST_FIRE = SQL["first_fire"].filled(**_JOB, if_paused="false").text
 # Jobs that are due together go as `fires_by_time` has them, so a million need no sorting.
 BY_DUE_TIME = Order(
     {"due_at": "timestamptz", "lane": "text", "bucket": "smallint", "job_id": "uuid"},
@@ -54,3 +54,5 @@ BY_DUE_TIME = Order(
 )
 # A recurring job's `nextRunAt` lies ahead even while an earlier fire of it waits. Here that counts.
 BY_FIRST_FIRE = BY_DUE_TIME._replace(key_of_job=_FIRST_FIRE)
+# The same for jobs with a due fire, which a paused one can have too.
+BY_WAIT = BY_DUE_TIME._replace(key_of_job=SQL["first_fire"].filled(**_JOB, if_paused="true").text)

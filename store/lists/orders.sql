@@ -9,5 +9,6 @@ ORDER BY scheduled_for DESC LIMIT 1;
 
 -- name: first_fire
 SELECT due_at, lane, bucket FROM fires
-WHERE :status::text = 'SCHEDULED' AND job_id = :job_id AND started_at IS NULL
+WHERE job_id = :job_id AND started_at IS NULL
+  AND (:status::text = 'SCHEDULED' OR :if_paused::boolean AND state IN ('pending', 'leased'))
 ORDER BY due_at, lane LIMIT 1;

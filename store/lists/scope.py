@@ -51,7 +51,8 @@ class Scope(NamedTuple):
         step = f"""SELECT status, task, last_status FROM jobs WHERE {own} = {owner} {{}}
             ORDER BY status, task, last_status LIMIT 1"""
         following = "AND (status, task, last_status) > (g.status, g.task, g.last_status)"
-        chosen = ["status = 'SCHEDULED'"] if self.only_scheduled else []
+        statuses = wanted.wait.statuses if wanted.wait else "status = 'SCHEDULED'"
+        chosen = [statuses] if self.only_scheduled else []
         for column in GROUP:
             if value := getattr(wanted, column):
                 chosen.append(f"{column}::text = {p(value, 'text')}")

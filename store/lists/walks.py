@@ -20,7 +20,7 @@ from .conditions import (
     name_matches,
     own_columns_match,
 )
-from .orders import BY_DUE_TIME, BY_FIRST_FIRE, BY_NAME, FIRST_ID, NEWEST, Order, Place
+from .orders import BY_DUE_TIME, BY_NAME, BY_WAIT, FIRST_ID, NEWEST, Order, Place
 from .scope import GROUP, Scope
 
 SQL = statements_of(__file__)
@@ -56,7 +56,7 @@ async def walk_for(
         return partial(_among, listed(wanted.ids))
     waits = bool(wanted.waiting or wanted.wait)
     scope = Scope(tenant, wanted, label, waits or order.is_by_time)
-    overdue = order is BY_FIRST_FIRE and wanted.wait and wanted.wait.is_due
+    overdue = order is BY_WAIT
     only_labels = order is NEWEST and label and wanted.has_only("labels", *_TIMES)
     if wanted.status in ("CLAIMED", "RUNNING"):  # no more than the executors have slots for
         return partial(_among, await session.value(SQL["leased_jobs"], **scope.lane_bounds()))

@@ -28,6 +28,7 @@ _WORDS = {
     "waitingFor": "waits for {}",
     "waiting": "waits",
     "failing": "is failing",
+    "overdue": "has an attempt that will not stop",
     "lastRunStatus": "has a last run that is {}",
     "type": "has the task {}",
     "limitName": "is under the limit {}",
@@ -40,6 +41,7 @@ _OTHER_WORDS = {
     ("waitingFor", "any"): "is due and has not started",
     ("waiting", "false"): "does not wait",
     ("failing", "false"): "is not failing",
+    ("overdue", "false"): "has no attempt that will not stop",
     ("order", "name"): "has a name",
     ("order", "nextRunAt"): "has a next time",
     ("order", "createdAt"): "is listed newest first",
@@ -68,7 +70,7 @@ class JobFilters(NamedTuple):
         return JobFilters([pair for pair in self.pairs if pair != (name, value)])
 
     def words(self, name: str, value: str) -> str:
-        if name in ("waiting", "failing", "waitingFor", "order"):
+        if name in ("waiting", "failing", "overdue", "waitingFor", "order"):
             value = self._as_read(name, value)
         if name in ("status", "lastRunStatus"):
             value = status(value).lower()

@@ -26,6 +26,11 @@ async def warnings(visitor, path="/ui/"):
     return found
 
 
+async def opened(visitor, filters):
+    """The ids of the jobs that such a link opens."""
+    return set(re.findall(r'<tr id="job-([^"]+)"', (await visitor.get("/ui/jobs", **filters)).html))
+
+
 async def age(tw):
     await tw.sql("UPDATE fires SET due_at = due_at - interval '1min' WHERE started_at IS NULL")
 
@@ -50,6 +55,7 @@ async def test_a_full_limit_is_named_with_the_cap_that_binds(tw, visitor, limit,
         ((text, jobs),) = await warnings(visitor, path)
         assert text.startswith(f"t waits for the limit few 3 due, the oldest for 1 min. {cap}")
         assert jobs == {"type": "t", "limitName": "few", "waitingFor": "any"}
+        assert len(await opened(visitor, jobs)) == 3
     status = await tickwheel(tw.url, tw.key, "status")
     assert "`t` waits for the limit `few`" in status.output
     assert "behind" not in status.output
@@ -68,6 +74,7 @@ async def test_busy_workers_are_blamed_and_not_a_limit_that_has_room(tw, visitor
     assert text.startswith("t waits for a free slot 5 due")
     assert "2 of hog" in text
     assert jobs == {"type": "t", "waitingFor": "capacity"}
+    assert len(await opened(visitor, jobs)) == 5
 
 
 async def test_a_stopped_worker_is_mentioned_before_anything_is_due(tw, visitor):
@@ -91,6 +98,43 @@ async def test_a_stopped_worker_is_mentioned_before_anything_is_due(tw, visitor)
     text, jobs = (await warnings(visitor))[0]
     assert text.startswith("report is on hold 1 due.")
     assert jobs == {"type": "report", "waitingFor": "any"}
+
+
+@pytest.mark.parametrize("more", [{}, {"label": "team:a"}, {"order": "createdAt"}])
+async def test_a_paused_job_counts_only_with_a_fire_that_was_triggered(tw, visitor, more):
+    report = {"type": "report", "labels": {"team": "a"}}
+    triggered = await tw.create(**report, paused=True)
+    await tw.create(**report, paused=True)
+    assert await warnings(visitor) == []
+
+    await tw.post(f"/v1/jobs/{triggered['jobId']}/trigger", {})
+    due = await tw.create(**report)
+    await tw.create(**LATER)
+
+    ((text, jobs),) = await warnings(visitor)
+    assert text.startswith("No worker offers report 2 due")
+    for reason in ({}, {"waitingFor": "any"}):
+        assert await opened(visitor, jobs | more | reason) == {triggered["jobId"], due["jobId"]}
+
+
+async def test_an_attempt_that_will_not_stop_is_told_from_those_beside_it(tw, visitor):
+    await tw.executor({"t": (task := Task(held=True))})
+    stuck, sound = [await tw.create(type="t", timeout=timeout) for timeout in ("1h", "3h")]
+    await task.started(2)
+    await tw.sql("UPDATE fires SET started_at = started_at - interval '2h'")
+
+    ((text, jobs),) = await warnings(visitor)
+
+    assert text.startswith("1 attempt of t will not stop")
+    assert await opened(visitor, jobs) == {stuck["jobId"]}
+    assert await opened(visitor, {"overdue": "false"}) == {sound["jobId"]}
+
+
+async def test_warnings_beyond_the_first_five_are_still_named(tw, visitor):
+    await tw.create_many([{"type": f"t{n}"} for n in range(5)] + [LATER])
+
+    assert len(await warnings(visitor)) == 5
+    assert "No worker offers report. See these under Tasks" in (await visitor.get("/ui/")).text
 
 
 async def test_a_large_backlog_is_cut_short_until_its_count_is_stored(tw, visitor, monkeypatch):
