@@ -16,7 +16,8 @@ from .diagnosis import (
     on_hold,
     stoppages_of,
 )
-from .phrases import counted, listed, span
+from .figures import measured
+from .phrases import counted, listed
 
 # A younger backlog is a burst that the workers are working off, or that a limit evens out.
 _BEHIND, _LIMITED = timedelta(seconds=10), timedelta(seconds=2)
@@ -150,7 +151,8 @@ def _held(hold: Hold, backlog: int, now: datetime) -> TaskWarning:
 
 
 def _due(count: int, oldest: datetime, now: datetime) -> str:
-    return f"{count:,} due, the oldest for {span(max(0, (now - oldest).total_seconds()))}."
+    seconds = max(1, round((now - oldest).total_seconds()))
+    return f"{count:,} due, the oldest for {measured(seconds)}."
 
 
 def _slots_by_task(tasks: Sequence[TaskInfo]) -> dict[str, _Slots]:

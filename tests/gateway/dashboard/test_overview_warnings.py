@@ -53,7 +53,7 @@ async def test_a_full_limit_is_named_with_the_cap_that_binds(tw, visitor, limit,
 
     for path in ("/ui/", "/ui/tasks"):
         ((text, jobs),) = await warnings(visitor, path)
-        assert text.startswith(f"t waits for the limit few 3 due, the oldest for 1 min. {cap}")
+        assert re.match(rf"t waits for the limit few 3 due, the oldest for \d+ s\. {cap}", text)
         assert jobs == {"type": "t", "limitName": "few", "waitingFor": "any"}
         assert len(await opened(visitor, jobs)) == 3
     status = await tickwheel(tw.url, tw.key, "status")
