@@ -47,6 +47,13 @@ class Interest:
     subscription: Subscription | None = None
 
 
+class _Client(Client):
+    async def _process_op_err(self, e: Exception) -> None:
+        """nats-py would write what is unsent to the broken socket, and fail halfway in closing."""
+        self._pending, self._pending_data_size = [], 0
+        await super()._process_op_err(e)
+
+
 class Bus:
     def __init__(self, settings: Settings, name: str) -> None:
         self.namespace = settings.namespace
@@ -173,7 +180,7 @@ class Bus:
 
     async def _keep_connected(self) -> None:
         for server in itertools.cycle(self._servers):
-            client, lost = Client(), asyncio.Event()
+            client, lost = _Client(), asyncio.Event()
             try:
                 await self._connect(client, server, lost)
                 await self._watch(client, lost)

@@ -1,6 +1,7 @@
 import asyncio
 from contextlib import suppress
 
+from tests.support.installation import eventually
 from tickwheel.bus.connection import Bus
 
 
@@ -21,3 +22,20 @@ async def test_a_cancelled_bus_ends_though_the_client_swallows_a_cancellation(id
 
     await asyncio.wait([running], timeout=30)
     assert running.cancelled()
+
+
+async def test_a_connection_that_breaks_with_unsent_messages_is_closed_whole(idle, caplog):
+    bus, stop = Bus(idle.settings(), "test"), asyncio.Event()
+    running = asyncio.create_task(bus.run(stop))
+    await eventually(lambda: bus.is_up)
+    client, closed = await bus.connected(), bus._lost
+
+    client._transport._io_writer.transport.abort()
+    client._pending, client._pending_data_size = [b"PING\r\n"], 6
+
+    await closed.wait()
+    await eventually(lambda: bus.connections == 2)
+    assert not client._subs
+    assert not [record for record in caplog.records if record.exc_info]
+    stop.set()
+    await running
