@@ -31,7 +31,12 @@ WORKERS = 2
 # Shorter than the default, so that a freeze can outlast it.
 WORKER_LEASE = 7
 
-_TRACEBACK = re.compile(r"^(.*)\n[ |+]*(?:Exception Group )?Traceback \(most recent", re.MULTILINE)
+# The first line of a record with a traceback. A worker rightly logs one for a task that fails.
+_TRACEBACK = re.compile(
+    r"^(?!.* Task \w+ (?:failed|was stopped))(\S.*)\n(?: .*\n)*?[ |+]*"
+    r"(?:Exception Group )?Traceback \(most recent",
+    re.MULTILINE,
+)
 
 
 class Cluster:

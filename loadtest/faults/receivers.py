@@ -21,7 +21,8 @@ TASK = "work"
 HOG_TASK = "hog"
 LOG_VARIABLE = "FAULTS_RECEIPTS"
 
-worker = Worker(concurrency=200)
+# One alone has slots for the slow tasks of a backlog, so that delays are those of recovery.
+worker = Worker(concurrency=500)
 
 
 @worker.task(HELD_TASK)
