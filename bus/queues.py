@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import islice
 
 import nats.errors
 from msgspec import json
@@ -34,6 +35,7 @@ class Queues:
         self.stream = Stream(bus, replicas)
         self.troubles = troubles
         self.exist = False
+        self.made_at = ""  # of the stream that was last examined
         self.doubted: set[str] = set()  # tasks whose fires had to be published again
         self.recoveries = 0  # times that JetStream has come back
 
@@ -88,6 +90,7 @@ class Queues:
 
     async def examine(self, tasks: Collection[str]) -> None:
         """Raises `Unavailable` unless the stream and these tasks' consumers can deliver."""
+        self.made_at = (await ask(self._bus, f"STREAM.INFO.{self._stream}", {}))["created"]
         reached = 0
         async with self._manager() as manager:
             for task in tasks:
@@ -102,6 +105,16 @@ class Queues:
         _check_leader(f"the stream {self._stream}", stream.cluster)
         if reached > stream.state.last_seq:
             raise Unavailable("JetStream: a consumer is ahead of its stream, and would skip fires")
+        for task in islice(tasks, 1):
+            await self._check_fires_are_taken(task)
+
+    async def _check_fires_are_taken(self, task: str) -> None:
+        """A leader may describe its stream, and yet have lost the followers that it needs."""
+        subject, no_fires = self._bus.subjects.fires(task), json.encode(Fires(VERSION, []))
+        try:
+            await self._bus.request(subject, no_fires, API_TIMEOUT)
+        except Unavailable:
+            raise Unavailable("JetStream: the stream takes no fires") from None
 
     async def _check_nothing_withheld(
         self, manager: JetStreamManager, task: str, unacked: int

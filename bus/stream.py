@@ -22,6 +22,7 @@ LEAST_BYTES = 1 << 20
 
 NOT_FOUND = 10059
 _NAME_IN_USE = 10058
+_NO_CLUSTER = 10074
 _MAX_BYTES_REQUIRED = 10113
 # The account's store, no server with room, the server's store, the account's limit for a stream.
 _NO_ROOM = (10002, 10005, 10047, 10122)
@@ -61,8 +62,9 @@ class Stream:
     async def create(self) -> None:
         try:
             await self._create(self._replicas or REPLICAS)
-        except Refused:
-            if self._replicas:
+        except Refused as error:
+            # In a cluster a server may only be away, and `replicate` will use it when it is back.
+            if self._replicas and error.number == _NO_CLUSTER:
                 raise
             await self._create(1)
 

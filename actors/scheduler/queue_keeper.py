@@ -18,8 +18,11 @@ from ..supervisor import pause
 log = logging.getLogger(__name__)
 
 INTERVAL = 1.5
-# Seconds for which the queues may fail while the rest of JetStream works: more than an election.
-PATIENCE = 20.0
+# Seconds for which the queues may fail while the rest of JetStream works. A new stream has a leader
+# at once, where NATS 2.9 can take half a minute over the old one's. In case the new one is no
+# better, the time doubles with each replacement, until the queues have worked for the longest.
+PATIENCE = 2.0
+LONGEST_PATIENCE = 30.0
 # Seconds between looks at whether the stream can have more replicas.
 REPLICATION_INTERVAL = 10.0
 
@@ -30,6 +33,8 @@ class QueueKeeper:
         self._membership = membership
         self._queues = queues
         self._broken_since: float | None = None
+        self._patience = PATIENCE
+        self._last_broken = 0.0
         self._next_replication = 0.0
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -50,22 +55,30 @@ class QueueKeeper:
 
     async def _keep(self) -> None:
         queues, tasks = self._queues, self._membership.roster.executors
-        broken_since, self._broken_since = self._broken_since, None
         await self._bus.connected()
         await queues.ensure(tasks)
         if time.monotonic() >= self._next_replication:
             self._next_replication = time.monotonic() + REPLICATION_INTERVAL
             with suppress(Unavailable):  # a broken stream is for `examine` to find
                 await queues.stream.replicate()
-        if not (doubted := queues.doubted & tasks.keys()):
-            return
-        try:
-            await queues.examine(doubted)
-        except Unavailable:
-            if broken_since is None or time.monotonic() < broken_since + PATIENCE:
-                self._broken_since = broken_since or time.monotonic()
-            else:
-                log.warning("the stream has not worked for %.0f s: replacing it", PATIENCE)
-                await queues.discard()
-            raise
-        queues.doubted -= doubted
+        if doubted := queues.doubted & tasks.keys():
+            made_at = queues.made_at
+            try:
+                await queues.examine(doubted)
+            except Unavailable:
+                if queues.made_at != made_at:  # another node has replaced it
+                    self._broken_since = None
+                await self._note_broken()
+                raise
+            queues.doubted -= doubted
+        self._broken_since = None
+        if time.monotonic() - self._last_broken > LONGEST_PATIENCE:
+            self._patience = PATIENCE
+
+    async def _note_broken(self) -> None:
+        now = self._last_broken = time.monotonic()
+        self._broken_since = self._broken_since or now
+        if (seconds := now - self._broken_since) > self._patience:
+            log.warning("the stream has not worked for %.0f s: replacing it", seconds)
+            await self._queues.discard()
+            self._broken_since, self._patience = None, min(2 * self._patience, LONGEST_PATIENCE)

@@ -58,6 +58,19 @@ async def test_a_consumer_that_does_not_see_its_fires_is_replaced(tw, monkeypatc
     await client.close()
 
 
+async def test_a_stream_that_looks_sound_and_takes_no_fires_is_replaced(tw):
+    await tw.executor({"task": succeed})
+    client = await nats.connect(tw.nats_url)
+    streams, name = client.jetstream(), f"{tw.namespace}_fires"
+    config = (await streams.stream_info(name)).config
+    await streams.update_stream(config, no_ack=True, max_msg_size=1)
+
+    await tw.until(await tw.create(type="task"), status="SUCCEEDED")
+
+    assert not (await streams.stream_info(name)).config.no_ack
+    await client.close()
+
+
 async def test_a_sound_stream_is_kept_though_fires_wait_in_it(tw, monkeypatch):
     monkeypatch.setattr(queue_keeper, "PATIENCE", 0)
     verdicts, examine = [], Queues.examine
