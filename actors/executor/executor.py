@@ -15,7 +15,6 @@ from contextlib import suppress
 
 from ...bus.connection import Bus
 from ...domain.firing.attempt import Attempt
-from ...domain.firing.retries import SUSPECT_LOSSES
 from ...domain.firing.stops import Overdue
 from ...domain.problems import Unavailable
 from ...domain.wire import Fire, Hello, Start, claim_of
@@ -25,6 +24,7 @@ from .intake import Delivery, Intake
 from .ledger_client import PATIENCE, LedgerClient
 from .note_sender import NoteSender
 from .reporter import BUSY_PAUSE, Reporter
+from .suspects import Suspects
 from .tally import Tally
 
 __all__ = ["Executor", "Handler"]
@@ -34,7 +34,6 @@ log = logging.getLogger(__name__)
 HELLO_INTERVAL = 1.25
 # A fire that has waited this long for a slot goes back, since another executor may be idle.
 LONGEST_WAIT = 0.2
-SUSPECT_DELAY = 1.0
 FLUSH_TIMEOUT = 4.0
 
 
@@ -51,7 +50,7 @@ class Executor:
         isolate: bool,
         stuck_after: float | None = None,
     ) -> None:
-        """With `isolate`, fires that keep losing their executor run one at a time.
+        """With `isolate`, fires that keep losing their executor are kept apart.
 
         `stuck_after` is for a supervised process. Its drain does not wait for an attempt that is
         overdue by that much, and leaves whatever still runs for the supervisor to report.
@@ -94,7 +93,7 @@ class Executor:
         self._known: set[int] = set()
         self._waiting: deque[Delivery] = deque()
         self._unstarted = 0
-        self._suspect: int | None = None
+        self._suspects = Suspects(self._known)
         self._reporter = Reporter(self._ledger, self._token, self._known)
         self._runner = Runner(self._handlers, self._ledger, self._reporter, self._lease, self._wake)
         self._intake = Intake(self._bus, self._handlers, self._receive)
@@ -260,13 +259,10 @@ class Executor:
             await asyncio.sleep(BUSY_PAUSE)
 
     def _admits(self, fire: Fire) -> bool:
-        """Hands a suspect back while another is here."""
-        if not self._isolate or fire.losses < SUSPECT_LOSSES:
-            return True
-        if self._suspect != fire.fence and self._suspect in self._known:
-            self._reporter.release(claim_of(fire), SUSPECT_DELAY)
+        """Hands a suspect back while too many others are here."""
+        if self._isolate and (delay := self._suspects.delay_for(fire)):
+            self._reporter.release(claim_of(fire), delay)
             return False
-        self._suspect = fire.fence
         return True
 
 

@@ -6,9 +6,6 @@ from typing import NamedTuple
 from ..wire import Outcome
 
 MAX_LOSSES = 5
-# From this many losses on, a worker runs such fires one at a time. A task that kills its worker
-# thus meets each innocent neighbour fewer than MAX_LOSSES times.
-SUSPECT_LOSSES = 3
 # In a rolling deploy, another worker may understand a payload that this one did not.
 MISFIT_RETRIES = 3
 LONGEST_WAIT = 366 * 86400.0

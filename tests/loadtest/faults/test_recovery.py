@@ -18,7 +18,7 @@ from tickwheel.actors.membership import Membership
 from tickwheel.actors.scheduler import ledger
 from tickwheel.bus.connection import Bus
 from tickwheel.cli.embedded import NatsServer, PostgresServer
-from tickwheel.domain.firing.retries import MAX_LOSSES, SUSPECT_LOSSES
+from tickwheel.domain.firing.retries import MAX_LOSSES
 from tickwheel.domain.problems import Unavailable
 from tickwheel.domain.wire import Finish
 
@@ -180,9 +180,9 @@ async def idle_fires(tw):
     return not await tw.sql("SELECT FROM fires")
 
 
-async def test_fires_that_keep_losing_their_worker_run_one_at_a_time(tw):
+async def test_fires_that_may_lose_no_more_workers_run_one_at_a_time(tw):
     jobs = await tw.create_many([{"type": "suspect"}] * 3)
-    await tw.sql("UPDATE fires SET losses = $1, attempts = $1::smallint", SUSPECT_LOSSES)
+    await tw.sql("UPDATE fires SET losses = $1, attempts = $1::smallint", MAX_LOSSES - 1)
     running, most = set(), []
 
     async def suspect(attempt):
