@@ -48,8 +48,13 @@ class Interest:
 
 
 class _Client(Client):
+    """nats-py writes to a socket that has just broken, which raises in whoever happens to send."""
+
+    async def _flush_pending(self, force_flush: bool = False) -> None:
+        with suppress(OSError, RuntimeError):  # its reader is about to close the connection
+            await super()._flush_pending(force_flush)
+
     async def _process_op_err(self, e: Exception) -> None:
-        """nats-py would write what is unsent to the broken socket, and fail halfway in closing."""
         self._pending, self._pending_data_size = [], 0
         await super()._process_op_err(e)
 

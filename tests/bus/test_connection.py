@@ -30,8 +30,11 @@ async def test_a_connection_that_breaks_with_unsent_messages_is_closed_whole(idl
     await eventually(lambda: bus.is_up)
     client, closed = await bus.connected(), bus._lost
 
+    client._flusher_task.cancel()  # as its first failed write would end it
+    await asyncio.wait([client._flusher_task])
     client._transport._io_writer.transport.abort()
     client._pending, client._pending_data_size = [b"PING\r\n"], 6
+    await bus.publish("anything", b"")
 
     await closed.wait()
     await eventually(lambda: bus.connections == 2)
