@@ -13,6 +13,9 @@ import pytest
 from tests.support.installation import eventually
 from tests.support.processes import TICKWHEEL
 from tests.support.worker_site import SOON, Site
+from tickwheel.actors.executor.ledger_client import PATIENCE
+from tickwheel.actors.scheduler.ledger import Ledger
+from tickwheel.domain.problems import Unavailable
 
 
 @pytest.fixture
@@ -172,6 +175,28 @@ async def test_sigterm_ends_a_worker_that_holds_the_gil_and_costs_the_fire_nothi
     assert await status_of(process) == 0
     assert [run["errorCode"] for run in await tw.runs(job)] == ["interrupted"]
     assert await tw.sql("SELECT state::text, losses FROM fires") == [("pending", 4)]
+
+
+async def test_a_stopping_worker_asks_again_if_a_node_is_silent_to_its_last_report(
+    tw, site, monkeypatch
+):
+    handle, silences = Ledger._handle, ["finish"]
+
+    async def be_silent_once(self, operation, body):
+        if operation in silences:
+            silences.clear()
+            await asyncio.sleep(PATIENCE + 0.5)
+            raise Unavailable("frozen")
+        return await handle(self, operation, body)
+
+    monkeypatch.setattr(Ledger, "_handle", be_silent_once)
+    process = site.start()
+    job = await site.begun("gil", payload=600)
+    process.terminate()
+
+    assert await status_of(process) == 0
+    assert not silences
+    assert [run["errorCode"] for run in await tw.runs(job)] == ["interrupted"]
 
 
 @pytest.mark.parametrize("how", ["killed", "frozen"])

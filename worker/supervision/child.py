@@ -21,8 +21,9 @@ from .parent import LAST_WORDS, Pulse, grace_of, silence_limit
 log = logging.getLogger(__name__)
 
 POLL = 0.05
-# Seconds for recording what a dead process left, when the whole worker is to stop.
-LAST_REPORT = 1.5
+# Seconds for recording what a dead process left, when the whole worker is to stop. That is time
+# to pass over a frozen node, within the ten seconds that a stop may take beyond its drain.
+LAST_REPORT = 6.0
 
 _CUT_OFF = "A task has lost its lease, and still blocks its process"
 
