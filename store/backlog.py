@@ -138,7 +138,7 @@ async def _count(
 ) -> list[Backlog]:
     low, high = lanes
     names = None if limits is None else list(limits)
-    most = {"fires": QUICK, "lanes": QUICK // LANE_WEIGHT}
+    most = {"most_fires": QUICK, "most_lanes": QUICK // LANE_WEIGHT}
     bounds = most if cuts else dict.fromkeys(most)
     return await session.rows(
         SQL["count"], Backlog, low=low, high=high, way=way, limits=names, **bounds

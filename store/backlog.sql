@@ -2,7 +2,7 @@
 
 -- name: count
 -- By tenant and task, or by each of `limits`. Without a `way` in, it counts only what is leased.
--- It reads at most `fires` due fires, of `lanes` lanes. NULL sets no bound.
+-- It reads at most `most_fires` due fires, of `most_lanes` lanes. NULL sets no bound.
 -- Tasks share the room of a key or a limit in proportion to what they have waiting. Their parts are
 -- rounded up, since a task that is told 0 may be given no worker at all.
 WITH by_lane AS (
@@ -16,8 +16,8 @@ WITH by_lane AS (
             WHERE :way = 'lane' AND state <> 'leased' AND state = wanted AND due_at <= now()
               AND lane > :low AND lane < :high
             OFFSET 0) due
-        LIMIT :fires) due
-    GROUP BY lane LIMIT :lanes)
+        LIMIT :most_fires) due
+    GROUP BY lane LIMIT :most_lanes)
     UNION ALL
     SELECT lane, count(*) - count(started_at), min(due_at) FILTER (WHERE started_at IS NULL),
         count(started_at)
