@@ -72,7 +72,7 @@ class Ledger:
         self._renewals = Batcher("renewals", self._renew, mailbox=100_000)
         self._finishes = Batcher("reports", self._finish, batch=1000)
         self._notes = Batcher("notes", self._note, batch=200, mailbox=2000)
-        self._releases = Batcher("releases", self._release, batch=1)
+        self._releases = Batcher("releases", self._release, batch=1000)
         self._hellos = Batcher("greetings", self._greet)
 
     async def run(self, stop: asyncio.Event) -> None:

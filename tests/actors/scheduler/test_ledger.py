@@ -1,6 +1,7 @@
 """What an executor reports: a bad item fails alone, and some failures are given more tries."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -10,7 +11,8 @@ from tickwheel import Fail, Retry, Worker
 from tickwheel.actors.executor import ledger_client
 from tickwheel.actors.executor.ledger_client import LedgerClient
 from tickwheel.bus.connection import Bus
-from tickwheel.domain.wire import Claim, Outcome, Renew
+from tickwheel.domain.problems import Unavailable
+from tickwheel.domain.wire import Claim, Hello, Outcome, Release, Renew
 from tickwheel.worker.outcomes import outcome_of_error
 
 
@@ -59,6 +61,22 @@ async def test_a_value_that_postgres_refuses_is_refused_alone(tw, ledger):
     verdicts = await ledger.insist("renew", Renew([bad[0], good, bad[1]]))
 
     assert sorted(verdicts.refused) == [7, 1 << 63]
+
+
+async def test_many_fires_are_handed_back_in_one_commit(tw, ledger):
+    """With a commit for each, the answer would come too late, and each repeat later still."""
+    await tw.create_many([{"type": "t"}] * 100)
+
+    async def all_claimed():
+        with suppress(Unavailable):
+            await ledger.hello(Hello("worker", ["t"], 1000))
+        rows = await tw.sql("SELECT job_id::text, scheduled_for, fence FROM fires WHERE fence > 0")
+        return len(rows) == 100 and [Claim(*row) for row in rows]
+
+    await ledger.insist("release", Release(1, await eventually(all_claimed), delay=3600))
+
+    commits = await tw.sql("SELECT count(*) FROM fires WHERE state = 'pending' GROUP BY xmin::text")
+    assert [count for (count,) in commits] == [100]
 
 
 async def test_a_request_that_cannot_be_read_is_not_repeated(tw, ledger, caplog):
