@@ -36,8 +36,8 @@ class NextDue(Struct, gc=False):
 
 
 def between(buckets: range) -> dict[str, int]:
-    """A range of buckets as statements take it."""
-    return {"first_bucket": buckets[0], "last_bucket": buckets[-1]}
+    """A range of buckets as statements take it. It is empty once a node has lost its own."""
+    return {"first_bucket": buckets.start, "last_bucket": buckets.stop - 1}
 
 
 async def sweep(
